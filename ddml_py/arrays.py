@@ -1,0 +1,14 @@
+"""Array types, and the one test of storage precision."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+IntArray = NDArray[np.int64]
+BoolArray = NDArray[np.bool_]
+
+
+def fits_float32(values: FloatArray) -> bool:
+    """Whether float32 holds every value exactly, as it does for Stata's default storage type."""
+    with np.errstate(over="ignore"):
+        return bool(np.array_equal(values.astype(np.float32), values, equal_nan=True))

@@ -1,0 +1,31 @@
+"""The decorator of every Numba kernel. Importing this module loads Numba, so import kernels late."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    return cast(Function, numba.njit(**settings)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
+    try:
+        return _compiled(function, cache=True)
+    except RuntimeError:  # Numba found no writable folder for its cache.
+        return _compiled(function)
+
+
+def subkernel(function: Function) -> Function:
+    """Compile a function that only other kernels call. Leaving out Python's wrapper compiles faster."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def inlined(function: Function) -> Function:
+    """Paste a small function into the kernels that call it."""
+    return _compiled(function, inline="always")
