@@ -1,0 +1,1 @@
+"""Drawing, running and stacking the first-stage fits."""

@@ -1,0 +1,1 @@
+"""One coordinate sweep, and the drivers that differ in order and stopping."""

@@ -1,0 +1,1 @@
+"""Least squares, collinearity, absorbed effects and the sandwich."""

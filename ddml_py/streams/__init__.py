@@ -1,0 +1,1 @@
+"""Stata's and R's generators, and their fold rules."""

@@ -1,0 +1,142 @@
+"""Stata's and R's conventions as records of values. The engine reads the values, never the name."""
+
+from dataclasses import dataclass, replace
+
+from ddml_py.errors import OptionError, check_choice
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What an option of `ddml` is when it is not given."""
+
+    learners: tuple[str, ...]
+    kfolds: int
+    inner_folds: int
+    stacking: str
+    finalest: str
+    vce: str
+    inner_clusters: bool = False
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What is drawn from the stream, and in which order."""
+
+    fold_rule: str
+    splits_together: bool
+    """All splits get their folds first, and each equation then runs through them all."""
+    stratified: bool
+    """The interactive models draw folds within each arm."""
+    inner_folds_first: bool
+    """Inner folds are drawn with the outer ones, and not by each fit."""
+    arm_order: tuple[tuple[int, ...], ...]
+    """Arms in one tuple take turns within a fold; the tuples follow one another."""
+    undrawn_arms: tuple[int, ...]
+    """Arms that draw nothing when compliance in them is perfect."""
+    instruments_first: bool
+    unused_folds: int
+    """How many inner folds are drawn and thrown away before a short stack and after an ATET."""
+    refits_unweighted: bool
+    """Standard stacking refits a learner whose weight is zero."""
+    stack_predictions: int
+    """How often a standard stack predicts the held-out rows. Each time moves ranger's stream."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    defaults: Defaults
+    draws: Draws
+    catalogue: str
+    """Whose learner a shared name such as `ols` means, and how a list of learners draws its seeds."""
+    nnls1: str
+    """The final estimator that solves `nnls1`."""
+    stack_constant: bool
+    """Stacking by `ols` fits a constant."""
+    iv_row_factor: bool
+    """Clustered errors of the IV models carry (n - 1) / (n - k)."""
+    share_in_fold: bool
+    """The ATET divides by the treated share inside a row's fold, and not outside it."""
+    aggregation: str
+    version: str = ""
+    cxx: str = "libstdc++"
+    caveat: str = ""
+    """Printed with any fit but the short-stacked partial model."""
+
+
+STATA = Dialect(
+    name="stata",
+    defaults=Defaults(("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust"),
+    draws=Draws(
+        fold_rule="stata",
+        splits_together=True,
+        stratified=False,
+        inner_folds_first=False,
+        arm_order=((1, 0),),
+        undrawn_arms=(0,),
+        instruments_first=False,
+        unused_folds=0,
+        refits_unweighted=True,
+        stack_predictions=1,
+    ),
+    catalogue="pystacked",
+    nnls1="slsqp",
+    stack_constant=True,
+    iv_row_factor=True,
+    share_in_fold=True,
+    aggregation="variance",
+)
+
+_R_031 = Dialect(
+    name="r",
+    defaults=Defaults(("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3"),
+    draws=Draws(
+        fold_rule="r",
+        splits_together=False,
+        stratified=True,
+        inner_folds_first=True,
+        arm_order=((0,), (1,)),
+        undrawn_arms=(0, 1),
+        instruments_first=True,
+        unused_folds=5,
+        refits_unweighted=False,
+        stack_predictions=1,
+    ),
+    catalogue="r",
+    nnls1="simplex",
+    stack_constant=False,
+    iv_row_factor=False,
+    share_in_fold=False,
+    aggregation="interval",
+    version="0.3.1",
+)
+
+_R_VERSIONS = {
+    "0.3.1": _R_031,
+    "0.9": replace(
+        _R_031,
+        version="0.9",
+        defaults=replace(_R_031.defaults, vce="robust", inner_clusters=True),
+        draws=replace(_R_031.draws, unused_folds=0, stack_predictions=2),
+        caveat="Only the short-stacked partial model without clusters is confirmed against R's ddml 0.9.",
+    ),
+}
+
+
+def R(ddml: str = "0.3.1", cxx: str = "libstdc++") -> Dialect:
+    """R's conventions, for a version of its ddml package and the C++ library under ranger.
+
+    R on Linux and Windows is built with "libstdc++", and on macOS with "libc++".
+    """
+    check_choice("ddml", ddml, _R_VERSIONS)
+    check_choice("cxx", cxx, ("libstdc++", "libc++"))
+    return replace(_R_VERSIONS[ddml], cxx=cxx)
+
+
+def as_dialect(dialect: str | Dialect) -> Dialect:
+    if isinstance(dialect, Dialect):
+        return dialect
+    named = {"stata": STATA, "r": _R_031}.get(str(dialect).lower())
+    if named is None:
+        raise OptionError(f'dialect={dialect!r} is not "stata", "r" or R(ddml=, cxx=).')
+    return named

@@ -1,0 +1,70 @@
+"""The random stream that a seed starts."""
+
+import copy
+from numbers import Integral
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.errors import OptionError
+
+DEFAULT_SEED = 123456789  # Stata's at start-up.
+MAX_SKIP = 10**11
+
+
+class Stream:
+    """Stata's stream after `set seed`, or R's after `set.seed`.
+
+    Given as `seed=`, it runs on from call to call, as the stream does in a script.
+    """
+
+    def __init__(self, seed: int = DEFAULT_SEED, dialect: str | Dialect = "stata") -> None:
+        from ddml_py.streams.generators import GENERATORS
+
+        self.name = as_dialect(dialect).name
+        self._generator = GENERATORS[self.name]
+        self.reseed(seed)
+
+    def reseed(self, seed: int) -> None:
+        """Start again from `seed`."""
+        low, high = self._generator.lowest_seed, self._generator.highest_seed
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not low <= int(seed) <= high:
+            raise OptionError(f"A seed is a whole number from {low} to {high}, not {seed!r}.")
+        self.seed = int(seed)
+        self.state = self._generator.seeded(self.seed)
+
+    def uniforms(self, count: int) -> FloatArray:
+        """The next draws of `runiform()` or `runif()`."""
+        return self._generator.uniforms(self.state, int(count))
+
+    def skip(self, count: int) -> "Stream":
+        """Pass over uniforms that other commands would have used. Returns the stream itself."""
+        if not isinstance(count, Integral) or not 0 <= count <= MAX_SKIP:
+            raise OptionError(f"A stream skips a whole number of draws from 0 to {MAX_SKIP:,}: {count!r}.")
+        self._generator.uniforms(self.state, 0, int(count))
+        return self
+
+    def normals(self, count: int) -> FloatArray:
+        """Standard normal draws: those of `rnorm()` in R, but not those of `rnormal()` in Stata."""
+        return self._generator.normals(self.state, int(count))
+
+    def sample(self, population: int, count: int) -> IntArray:
+        """Positions, from 0, drawn without replacement: `sample(population, count) - 1` in R."""
+        if not 0 <= count <= population:
+            raise OptionError(f"Cannot draw {count} of {population} without replacement.")
+        return self._generator.sample(self.state, int(population), int(count))
+
+    def copy(self) -> "Stream":
+        """A stream that goes on from here by itself."""
+        return copy.deepcopy(self)
+
+    def __repr__(self) -> str:
+        return f"Stream({self.seed}, {self.name!r})"
+
+
+def as_stream(seed: int | Stream | None, dialect: str | Dialect) -> Stream:
+    """The caller's own stream, or a new one from a seed."""
+    if not isinstance(seed, Stream):
+        return Stream(DEFAULT_SEED if seed is None else seed, dialect)
+    if seed.name != (wanted := as_dialect(dialect).name):
+        raise OptionError(f"seed={seed!r} does not suit dialect={wanted!r}. Give both the same dialect.")
+    return seed

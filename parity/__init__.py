@@ -1,0 +1,1 @@
+"""Figures printed by Stata and R, checked through the public interface."""

@@ -1,0 +1,33 @@
+"""`python -m parity [PATTERN ...]` prints the class of each golden case."""
+
+import fnmatch
+import sys
+import time
+from collections import Counter
+
+import click
+
+from parity.cases import load_cases
+from parity.figures import CLASSES
+from parity.run import run_case
+
+
+@click.command()
+@click.argument("patterns", nargs=-1)
+def main(patterns: tuple[str, ...]) -> None:
+    """Run the cases whose id or suite matches a pattern such as 'gn-*', or all of them."""
+    counts: Counter[str] = Counter()
+    for case in load_cases():
+        if patterns and not any(fnmatch.filter([case.id, case.suite], pattern) for pattern in patterns):
+            continue
+        started = time.perf_counter()
+        outcome = run_case(case)
+        counts[outcome.verdict] += 1
+        seconds = time.perf_counter() - started
+        click.echo(f"{case.id:38}{outcome.verdict:10}{seconds:6.1f} s  {outcome.reason}".rstrip())
+    click.echo("\n" + ", ".join(f"{counts[name]} {name}" for name in (*CLASSES, "skipped")))
+    sys.exit(1 if counts["gap"] or not counts else 0)
+
+
+if __name__ == "__main__":
+    main()
