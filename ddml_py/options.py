@@ -1,0 +1,54 @@
+"""Checks of option values. Each raises an `OptionError` that names the option."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ddml_py.errors import OptionError, suggestion
+
+
+def check_known(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an option that `owner` does not have."""
+    for name in given:
+        if name not in known:
+            hint = suggestion(name, known) or f" It has: {', '.join(sorted(known))}."
+            raise OptionError(f"{owner} has no option {name!r}.{hint}")
+
+
+def check_number(option: str, value: Any, least: float, most: float = math.inf, strict: bool = False) -> None:
+    """Refuse anything but a finite number between two bounds, which `strict` excludes."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (is_number and (least < value < most if strict else least <= value <= most)):
+        low = "" if math.isinf(least) else f" above {least:g}" if strict else f" from {least:g}"
+        high = "" if math.isinf(most) else f" and below {most:g}" if strict else f" to {most:g}"
+        raise OptionError(f"{option} must be a finite number{low}{high}, not {value!r}.")
+
+
+def check_count(option: str, value: Any, least: int, most: int = 2**31 - 1) -> None:
+    """Refuse anything but a whole number within two bounds."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise OptionError(f"{option} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def check_flag(option: str, value: Any) -> None:
+    """Refuse anything but True and False."""
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{option} must be True or False, not {value!r}.")
+
+
+def check_flags(record: Any) -> None:
+    """Check every field of a dataclass whose default is True or False."""
+    for name, field in record.__dataclass_fields__.items():
+        if isinstance(field.default, bool):
+            check_flag(name, getattr(record, name))
+
+
+def checked_numbers(option: str, values: Any, least: float, most: float = math.inf) -> tuple[float, ...]:
+    """One number, or a list of them, as a tuple."""
+    items = np.asarray(values, dtype=object).ravel().tolist()
+    for item in items or [values]:
+        check_number(option, item, least, most)
+    return tuple(map(float, items))

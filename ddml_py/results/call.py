@@ -1,0 +1,21 @@
+"""What a single-equation command was asked to do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Call:
+    command: str
+    dialect: str
+    formula: str
+    lists: dict[str, str]
+    """Stata's variable list for each role of the formula, and each option that names variables."""
+    options: dict[str, Any]
+    """The other options that were given."""
+    seed: int | None = None
+    """None if the caller's own stream was used."""
+    foreign: tuple[str, ...] = ()
+    """Terms that Stata cannot express."""
+    singletons: int = 0
+    """Rows dropped for being alone in a fixed effect's group."""
