@@ -1,0 +1,151 @@
+"""From the cells of a text file or a sheet to typed columns."""
+
+import re
+import string
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from ddml_py.errors import DataError
+
+MISSING = ("", ".", "NA", "NaN", "nan", "#N/A", "<NA>")
+"""Missing in any column."""
+
+# Among words, such as the answers to a survey, these may be categories.
+_MISSING_NUMBERS = {
+    *("n/a", "na", "n.a.", "nan", "null", "none", "nat", "\\n", "-", "--", "..", "\u2013", "\u2014"),
+    *("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+    *(f".{letter}" for letter in string.ascii_lowercase),
+}
+_NUMBER = {
+    ".": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII),
+    ",": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII),
+}
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that some cells need and none rules out. `1,234` alone decides nothing."""
+    needed = set()
+    for cell in cells:
+        if "," in cell or "." in cell:
+            fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_plain(cell))]
+            needed.update(fits if len(fits) == 1 else ())
+    return needed.pop() if len(needed) == 1 else None
+
+
+def tidy(cells: pd.DataFrame, names: list[str], decimal: str | None, float32: bool) -> pd.DataFrame:
+    """The cells under their names, less empty rows and closing notes, with numbers as numbers."""
+    texts = [at for at, dtype in enumerate(cells.dtypes) if dtype.kind not in "fiubmM"]
+    cells = cells.set_axis(range(len(names)), axis=1)
+    for at in texts:
+        cells[at] = _stripped(cells[at])
+    present = cells.notna().to_numpy()
+    keep = present.any(axis=1)
+    keep[_table_end(cells, present) :] = False
+    if not keep.all():
+        cells = cells[keep].reset_index(drop=True)
+    for at in texts:
+        cells[at] = _typed(cells[at], decimal)
+    _refuse_total(cells)
+    cells = cells.set_axis(names, axis=1)
+    if "" in names:
+        cells = _without_nameless(cells, present[keep].any(axis=0))
+    return _rounded(cells) if float32 else cells
+
+
+def _plain(cell: str) -> str:
+    return _SPACED_THOUSANDS.sub("", cell).replace("\u2212", "-")
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    codes, values = pd.factorize(column.to_numpy(dtype=object))
+    cleaned = [value.strip() if isinstance(value, str) else value for value in values]
+    table = np.array([*(None if value in MISSING else value for value in cleaned), None], dtype=object)
+    return pd.Series(table[codes], index=column.index, dtype=object)
+
+
+def _table_end(cells: pd.DataFrame, present: np.ndarray) -> int:
+    """Where the notes below a table begin: rows with a few words, and no number, under rows that have some."""
+    end = len(cells)
+    while end and not any(_is_numeric(value) for value in cells.iloc[end - 1][present[end - 1]]):
+        if 2 * present[end - 1].sum() > present.shape[1] or len(cells) - end > 100:
+            return len(cells)
+        end -= 1
+    return end or len(cells)
+
+
+def _is_numeric(value: object) -> bool:
+    return not isinstance(value, str) or is_number(_plain(value))
+
+
+def _typed(column: pd.Series, decimal: str | None) -> Any:
+    """Numbers or dates if all the cells are. Otherwise text, which is refused if used as a number."""
+    codes, values = pd.factorize(column.to_numpy(dtype=object))
+    words = [value for value in values if isinstance(value, str)]
+    if not words:
+        return column.infer_objects() if infer_dtype(values) == "datetime" else pd.to_numeric(column)
+    if len(words) == len(values) and all(_ISO_DATE.fullmatch(word) for word in words):
+        dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+        if dates.count() == column.count():
+            return dates
+    mark = decimal or decimal_mark(words)
+    numbers = []
+    for value in values:
+        if (number := _number(value, mark)) is None:
+            return column.map(str, na_action="ignore")
+        numbers.append(number)
+    if all(np.isnan(number) for number in numbers if isinstance(number, float)) and len(words) == len(values):
+        if not any(isinstance(number, int) for number in numbers):
+            return column.map(str, na_action="ignore")
+    return np.array([*numbers, np.nan] if (codes < 0).any() else numbers)[codes]
+
+
+def _number(value: object, mark: str | None) -> float | None:
+    if not isinstance(value, str):
+        return float(value) if isinstance(value, int | float) else None
+    if value.lower() in _MISSING_NUMBERS:
+        return np.nan
+    text = _plain(value)
+    if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
+        return None
+    text = text.replace(".", "").replace(",", ".") if mark == "," else text.replace(",", "")
+    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 19 else float(text)
+
+
+def _refuse_total(cells: pd.DataFrame) -> None:
+    label = cells.iloc[-1, 0] if cells.size else None
+    if isinstance(label, str) and _TOTAL.fullmatch(label) and (cells.iloc[:, 0] == label).sum() == 1:
+        raise DataError(
+            f"its last row, '{label}', sums up the others and is no observation. Delete that row."
+        )
+
+
+def _without_nameless(cells: pd.DataFrame, filled: np.ndarray) -> pd.DataFrame:
+    """Empty columns go, a first one holds the row labels, and the others take Stata's names."""
+    names = [name or f"v{at + 1}" for at, name in enumerate(cells.columns)]
+    kept = [at for at, name in enumerate(cells.columns) if name or filled[at]]
+    result = cells.set_axis(names, axis=1)
+    if not cells.columns[0] and filled[0] and len(kept) > 1:
+        result.index = pd.Index(cells.iloc[:, kept.pop(0)].to_numpy())
+    return result.iloc[:, kept]
+
+
+def _rounded(cells: pd.DataFrame) -> pd.DataFrame:
+    """Stata imports a column with fractions as float32, and keeps whole numbers exact."""
+    cells = cells.copy(deep=False)
+    for at, (_, column) in enumerate(cells.items()):
+        if column.dtype.kind == "f":
+            values = column.to_numpy()
+            if (values != np.round(values))[~np.isnan(values)].any():
+                cells.isetitem(at, values.astype(np.float32))
+    return cells

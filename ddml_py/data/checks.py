@@ -1,0 +1,49 @@
+"""Checks on the values of one variable, and the words for what they find."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.arrays import FloatArray
+from ddml_py.data.groups import level_text
+from ddml_py.errors import DataError
+
+_SHOWN = 5
+_NUMBER_OR_DATE = re.compile(
+    r"[\s(<>+\u2212$\u20ac\u00a3\u00a5-]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[%)$\u20ac\u00a3\s]*-?"
+    r"|\s*\d{1,4}([-/.])\d{1,2}\2\d{1,4}([ T].*)?"
+)
+
+
+def listing(values: Sequence[Any] | np.ndarray) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(repr(str(v)) if isinstance(v, str) else level_text(v) for v in values[:_SHOWN])
+    return shown + (f" and {len(values) - _SHOWN:,} more" if len(values) > _SHOWN else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def require_binary(values: FloatArray, name: str, purpose: str) -> None:
+    """Refuse values other than 0, 1 and missing. `purpose` reads like "for the interactive model"."""
+    if not np.all((values == 0) | (values == 1) | np.isnan(values)):
+        found = np.unique(values[~np.isnan(values)])
+        raise DataError(f"{name} must be 0/1 {purpose}, but has {listing(found)}. Recode it as 0 and 1.")
+
+
+def refuse_numbers_as_text(name: str, values: Any) -> None:
+    """Refuse text that is mostly numbers or dates, so that it never becomes a dummy per value."""
+    counts = pd.Series(values).dropna().astype(str).value_counts(sort=False)
+    numeric = np.array([_NUMBER_OR_DATE.fullmatch(text) is not None for text in counts.index], dtype=bool)
+    if 2 * numeric.sum() <= len(numeric) and 2 * counts[numeric].sum() <= counts.sum():
+        return
+    words = list(counts.index[~numeric])
+    raise DataError(
+        f"{name} holds numbers or dates as text, such as {counts.index[numeric][0]!r}"
+        + (f", beside {listing(words)}" if words else "")
+        + f". Convert it with pandas.to_numeric or to_datetime, or write i.{name} if these are categories."
+    )

@@ -1,0 +1,166 @@
+"""A frame's columns by name, as numbers or as groups, whatever their storage type."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.data.checks import listing, refuse_numbers_as_text
+from ddml_py.data.groups import Group, encode
+from ddml_py.errors import DataError, suggestion
+
+Kind = Literal["number", "category", "text"]
+Rows = IntArray | slice
+
+# From this many neighbours on, one slice of the frame is quicker than fetching each column.
+_SLICED_COLUMNS = 8
+# Above this many rows, columns stored apart are not worth joining.
+_TALL_ROWS = 10_000
+_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+class Columns:
+    """Read access to a frame. It keeps what it fetches, so it serves one call, not a changing frame."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        # pandas copies `attrs`, labels and all, into each column that it hands out.
+        self.frame = pd.DataFrame(frame, copy=False) if frame.attrs else frame
+        self.names = [str(name) for name in frame.columns.tolist()]
+        self.position = {name: at for at, name in enumerate(self.names)}
+        self._dtypes = frame.dtypes.tolist()
+        unique = len(self.position) == len(self.names)
+        self._repeated = {} if unique else {n: k for n, k in Counter(self.names).items() if k > 1}
+        self._stored: dict[str, Any] = {}
+        self._slices: dict[tuple[int, int], np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def locate(self, name: str) -> int:
+        if name in self._repeated:
+            raise DataError(f"The data has {self._repeated[name]} columns named {name}. Rename all but one.")
+        if name not in self.position:
+            raise DataError(f"The data has no column '{name}'.{suggestion(str(name), self.names)}")
+        return self.position[name]
+
+    def stored(self, name: str) -> Any:
+        """The column as a NumPy array of numbers, a categorical, or an array of text with None if missing."""
+        if name not in self._stored:
+            self._stored[name] = _simplified(name, self.frame.iloc[:, self.locate(name)])
+        return self._stored[name]
+
+    def kind(self, name: str) -> Kind:
+        if self._dtypes[self.locate(name)].kind in "fiubmM":
+            return "number"
+        values = self.stored(name)
+        if isinstance(values, pd.Categorical):
+            return "category"
+        return "text" if values.dtype == object else "number"
+
+    def missing(self, name: str) -> BoolArray:
+        return np.asarray(pd.isna(self.stored(name)))
+
+    def numbers(self, name: str, rows: Rows = slice(None)) -> FloatArray:
+        """The column as float64, with dates in days. It may be the frame's own memory."""
+        return self._numeric(name)[rows].astype(np.float64, copy=False)
+
+    def group(self, name: str, rows: Rows = slice(None)) -> Group:
+        """The column's values in sorted order, whatever the order of its categories."""
+        values = self.stored(name)[rows]
+        return encode(name, np.asarray(values) if isinstance(values, pd.Categorical) else values)
+
+    def slabs(self, names: Sequence[str]) -> Iterator[np.ndarray]:
+        """Matrices of numbers that, side by side, hold these columns. Most are the frame's own memory."""
+        positions = [self.locate(name) for name in names]
+        first = 0
+        for last, at in enumerate(positions, start=1):
+            if last < len(names) and positions[last] == at + 1 and self._dtypes[at + 1] is self._dtypes[at]:
+                continue
+            if self._sliceable(positions[first], at + 1):
+                yield self._slice(positions[first], at + 1)
+            else:
+                yield from (self._numeric(name)[:, None] for name in names[first:last])
+            first = last
+
+    def _sliceable(self, start: int, stop: int) -> bool:
+        dtype = self._dtypes[start]
+        if stop - start < _SLICED_COLUMNS or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+            return False
+        ends = self.names[start], self.names[stop - 1]
+        return len(self) <= _TALL_ROWS or _owner(self.stored(ends[0])) is _owner(self.stored(ends[1]))
+
+    def _slice(self, start: int, stop: int) -> np.ndarray:
+        if (start, stop) not in self._slices:
+            self._slices[start, stop] = np.asarray(_Held(self.frame.iloc[:, start:stop]))
+        return self._slices[start, stop]
+
+    def _numeric(self, name: str) -> np.ndarray:
+        values = self.stored(name)
+        if isinstance(values, pd.Categorical):
+            values = _simplified(name, pd.Series(np.asarray(values)))
+        if values.dtype.kind in "mM":
+            since = values - np.datetime64("1970-01-01") if values.dtype.kind == "M" else values
+            return since / np.timedelta64(1, "D")
+        if values.dtype == object:
+            refuse_numbers_as_text(name, values)
+            raise DataError(
+                f"{name} must hold numbers (0/1 if it is binary), but has "
+                f"{listing(encode(name, values).levels)}. Recode it, or write i.{name} for its dummies."
+            )
+        return values
+
+
+class _Held:
+    """A slice's memory, tied to the slice: while that lives, pandas copies before it edits the frame."""
+
+    def __init__(self, part: pd.DataFrame) -> None:
+        self.part, self.values = part, part.to_numpy()
+        self.__array_interface__ = self.values.__array_interface__
+
+
+def numbers(frame: pd.DataFrame, name: str) -> FloatArray:
+    """One column as float64, with NaN where it is missing. Never write to the result."""
+    return Columns(frame).numbers(name)
+
+
+def _owner(values: np.ndarray) -> object:
+    return values if values.base is None else values.base
+
+
+def _simplified(name: str, column: pd.Series) -> Any:
+    dtype = column.dtype
+    if dtype.kind == "c":
+        raise DataError(f"{name} holds complex numbers. Give its real and imaginary parts as two columns.")
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubmM":
+        return column.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return column.array
+    if isinstance(dtype, pd.PeriodDtype):
+        return column.dt.start_time.to_numpy()
+    if dtype.kind in "iu" and not column.hasnans:
+        return column.to_numpy(dtype=f"{dtype.kind}8")
+    if dtype.kind in "fiub":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    return _from_objects(column if dtype.kind in "mM" else column.astype(object))
+
+
+def _from_objects(column: pd.Series) -> np.ndarray:
+    present = column.notna().to_numpy()
+    content = infer_dtype(column[present])
+    if column.dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    if column.dtype.kind == "m" or content in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(column).to_numpy(dtype="timedelta64[us]")
+    values = np.where(present, column.to_numpy(dtype=object), np.array(None))
+    if content in _NUMBER_OBJECTS:
+        # Long identifiers stay whole, where float64 would merge neighbours.
+        whole = content == "integer" and present.all() and np.abs(values).max() < 2**63
+        return values.astype(np.int64 if whole else np.float64)
+    if content != "string":
+        values[present] = [str(value) for value in values[present]]
+    values[values == ""] = None  # Stata's missing text
+    return values

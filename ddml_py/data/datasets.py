@@ -1,0 +1,133 @@
+"""Public example data, downloaded once by checksum or read from the folder that `DDML_DATA` names."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from ddml_py.data.catalogue import FILES
+from ddml_py.data.read import TIMEOUT_SECONDS, DownloadError, read
+from ddml_py.data.simulated import elasticity
+from ddml_py.errors import DataError, OptionError, suggestion
+
+__all__ = ["DownloadError", "credit", "elasticity", "load", "names", "path"]
+
+_CRIMES = {"levitt_violent": "viol", "levitt_property": "prop", "levitt_murder": "murd"}
+_SHORT_NAMES = {
+    "ajr": "AJR.dta",
+    "auto": "auto.dta",
+    "blp": "BLP.dta",
+    "blp_pdslasso": "BLP_pdslasso.dta",
+    "cattaneo2": "cattaneo2.dta",
+    "cps2012": "cps2012.rda",
+    "ekc": "synthetic_ekc_panel.csv",
+    "eminent_domain": "EminentDomain.rda",
+    "gn": "GN2021.dta",
+    "growth": "GrowthData.rda",
+    "jtpa": "jtpa.dta",
+    "levitt_panel": "levitt_ex.dat",
+    **{name: f"levitt_controls_{crime}.csv" for name, crime in _CRIMES.items()},
+    "pension": "pension.rda",
+    "prostate": "prostate.data",
+    "pvw": "PVW_data.dta",
+    "riboflavin": "riboflavin.csv",
+    "sipp1991": "sipp1991.dta",
+}
+
+
+def names() -> list[str]:
+    """The short names that `load` takes. It also takes the name of any of the files."""
+    return sorted([*_SHORT_NAMES, "elasticity"])
+
+
+def load(name: str, *, float32: bool = False, element: str | None = None) -> pd.DataFrame:
+    """An example data set, ready for use under a short name, or as it is under its file's name.
+
+    `float32` and `element` are those of `read`.
+    """
+    if name == "elasticity":
+        return elasticity()
+    if name in _CRIMES:
+        return _levitt(_CRIMES[name], float32)
+    if name == "eminent_domain":
+        element = element or "logGDP"
+    frame = read(path(name), float32=float32, element=element)
+    if name == "gn":
+        frame["sd_EE"] = frame["sd_of_gen_mean_temp_anom_EE"]
+        for known in frame.attrs.values():
+            if "sd_of_gen_mean_temp_anom_EE" in known:
+                known["sd_EE"] = known["sd_of_gen_mean_temp_anom_EE"]
+    return frame
+
+
+def credit(name: str) -> str:
+    """Whom to cite for a data set."""
+    return "Simulated" if name == "elasticity" else FILES[_file_name(name)].credit
+
+
+def path(name: str) -> Path:
+    """The local copy of an example file: in `DDML_DATA` if it is there, and else in the user's cache."""
+    file_name = _file_name(name)
+    folder = os.environ.get("DDML_DATA")
+    if not folder or not (local := Path(folder, file_name).expanduser()).is_file():
+        return _download(file_name)
+    if hashlib.sha256(local.read_bytes()).hexdigest() != FILES[file_name].sha256:
+        raise DataError(
+            f"{local} is not the published file, as its checksum differs. Move it away, or replace it "
+            f"with {_url(file_name)}"
+        )
+    return local
+
+
+def _file_name(name: str) -> str:
+    if not isinstance(name, str) or (name not in _SHORT_NAMES and name not in FILES):
+        hint = suggestion(str(name), [*_SHORT_NAMES, *FILES])
+        raise OptionError(f"There is no example file {name!r}.{hint} The names are: {', '.join(names())}.")
+    return _SHORT_NAMES.get(name, name)
+
+
+def _url(file_name: str) -> str:
+    address = FILES[file_name].address
+    return address + file_name if address.endswith("/") else address
+
+
+def _download(file_name: str) -> Path:
+    import pooch
+
+    url = _url(file_name)
+    try:
+        fetched = pooch.retrieve(
+            url,
+            f"sha256:{FILES[file_name].sha256}",
+            fname=file_name,
+            path=pooch.os_cache("ddml_py"),
+            downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS),
+        )
+    except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong checksum.
+        cause = "its checksum differs" if isinstance(error, ValueError) else type(error).__name__
+        raise DownloadError(
+            f"Cannot download {file_name} ({cause}). Save {url} under that name in a folder, "
+            "and set the environment variable DDML_DATA to the folder."
+        ) from error
+    return Path(fetched)
+
+
+def _levitt(crime: str, float32: bool) -> pd.DataFrame:
+    """One crime's differenced rates, raw and net of year effects, beside its 284 candidate controls."""
+    raw, net, controls = (
+        read(path(f"levitt_{part}.csv"), float32=float32)
+        for part in ("linear", "partialled", f"controls_{crime}")
+    )
+    letter = crime[0]
+    rates = {
+        "state": net["state"],
+        "crime_raw": raw[f"Dy{letter}"],
+        "abortion_raw": raw[f"Dx{letter}"],
+        "crime": net[f"Dy{letter.upper()}"],
+        "abortion": net[f"Dx{letter.upper()}"],
+    }
+    labels = {f"z{at + 1}": name for at, name in enumerate(controls.columns)}
+    frame = pd.concat([pd.DataFrame(rates), controls.set_axis(list(labels), axis=1)], axis=1).copy()
+    frame.attrs = {"variable_labels": labels}
+    return frame

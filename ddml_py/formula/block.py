@@ -1,0 +1,138 @@
+"""A list of terms as a matrix of numbers."""
+
+import itertools
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.data.groups import Group
+from ddml_py.errors import FormulaError
+from ddml_py.formula.layout import Layout, is_coded, lay_out
+from ddml_py.formula.terms import Identity, Term
+from ddml_py.formula.values import Values
+
+MAX_BUILT_VALUES = 1_000_000_000
+"""Values in the columns that factors and products add to a list: 8 GB."""
+
+# Smaller matrices are copied, which costs little and leaves them writable.
+_SHARED_VALUES = 2_000_000
+# Rows of a matrix in row order that are turned at a time, so that they stay in the cache.
+_TURNED_VALUES = 32_768
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    names: tuple[str, ...]
+    values: FloatArray
+    """In column order. Never write to it: a large one is the caller's own memory."""
+    terms: tuple[Term, ...]
+    term_of: IntArray
+    """For each column, the position of its term."""
+    factors: tuple[Group, ...] = ()
+    """The levels of each term that has a factor, under the term's name."""
+
+    def variables(self, column: int) -> tuple[str, ...]:
+        """The columns of the data from which this one is made."""
+        return self.terms[self.term_of[column]].variables
+
+    def column(self, name: str) -> FloatArray:
+        return self.values[:, self.names.index(name)]
+
+
+def build_block(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> Block:
+    """The terms' columns in order, then an indicator for each variable that was filled."""
+    layouts = _layouts(terms, values, margins)
+    names = [term.name for term in terms]
+    widths = np.ones(len(terms), dtype=np.int64)
+    if layouts:
+        widths[list(layouts)] = [len(layout.names) for layout in layouts.values()]
+        names = [n for at, name in enumerate(names) for n in (layouts[at].names if at in layouts else [name])]
+    used = dict.fromkeys(name for term in terms for name in term.variables) if values.fill else {}
+    filled = [name for name in used if values.missing(name).any()]
+    indicators = [Term(f"missing({name})", (name,), ()) for name in filled]
+    matrix = None if layouts or filled else _shared(names, values)
+    if matrix is None:
+        matrix = np.zeros((values.nobs, len(names) + len(filled)), order="F")
+        _write(matrix, terms, layouts, values)
+        _write_filled(matrix, terms, widths, filled, values)
+    term_of = np.repeat(np.arange(len(terms) + len(filled)), [*widths.tolist(), *[1] * len(filled)] or 0)
+    names += [term.name for term in indicators]
+    return Block(tuple(names), matrix, (*terms, *indicators), term_of, _factors(layouts, values))
+
+
+def _layouts(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> dict[int, Layout]:
+    layouts = {}
+    built = [at for at, term in enumerate(terms) if not term.plain]
+    width = sum(not any(part.factor for part in terms[at].parts) for at in built)
+    for at in built:
+        layouts[at] = layout = lay_out(terms[at], values, margins)
+        width += 0 if layout.cells is None else len(layout.names)
+        if width * values.nobs > MAX_BUILT_VALUES:
+            raise FormulaError(
+                f"With {terms[at].name}, the factors and products make {width:,} or more columns of "
+                f"{values.nobs:,} rows, past the limit of {MAX_BUILT_VALUES:,} values. Use fewer products, "
+                "or absorb large factors as fixed effects."
+            )
+    return layouts
+
+
+def _shared(names: list[str], values: Values) -> FloatArray | None:
+    """The frame's own memory, if it has the right form and pandas guards it against edits."""
+    if len(names) * values.nobs < _SHARED_VALUES or not isinstance(values.rows, slice):
+        return None
+    slab = next(values.columns.slabs(names))
+    whole = slab.shape[1] == len(names) > 1 and slab.dtype == np.float64 and slab.flags.f_contiguous
+    return slab if whole and not slab.flags.writeable else None
+
+
+def _write(matrix: FloatArray, terms: Sequence[Term], layouts: dict[int, Layout], values: Values) -> None:
+    first = 0
+    for built, positions in itertools.groupby(range(len(terms)), layouts.__contains__):
+        if built:
+            for layout in (layouts[at] for at in positions):
+                layout.write(matrix[:, first : first + len(layout.names)], values)
+                first += len(layout.names)
+            continue
+        for slab in values.columns.slabs([terms[at].name for at in positions]):
+            _copy_rows(slab, matrix[:, first : first + slab.shape[1]], values)
+            first += slab.shape[1]
+
+
+def _copy_rows(slab: np.ndarray, out: FloatArray, values: Values) -> None:
+    rows = values.rows
+    if not slab.flags.f_contiguous and slab.shape[1] > 1:
+        step = max(_TURNED_VALUES // slab.shape[1], 64)
+        for start in range(0, len(out), step):
+            part = slice(start, start + step)
+            out[part] = slab[part if isinstance(rows, slice) else rows[part]]
+    elif isinstance(rows, slice):
+        out[:] = slab
+    else:
+        step = max(_TURNED_VALUES // len(out), 1)
+        for start in range(0, slab.shape[1], step):
+            out.T[start : start + step] = slab.T[start : start + step].take(rows, axis=1)
+
+
+def _write_filled(
+    matrix: FloatArray, terms: Sequence[Term], widths: IntArray, filled: list[str], values: Values
+) -> None:
+    if not filled:
+        return
+    ends, lacking = np.cumsum(widths), set(filled)
+    for term, end in zip(terms, ends, strict=True):
+        if term.plain and term.name in lacking:
+            matrix[:, end - 1] = values.numbers(term.name)
+    for at, name in enumerate(filled, start=ends[-1]):
+        matrix[:, at] = values.missing(name)
+
+
+def _factors(layouts: dict[int, Layout], values: Values) -> tuple[Group, ...]:
+    factors = []
+    for layout in layouts.values():
+        if layout.cells is not None:
+            factors.append(layout.cells)
+        elif coded := [part for part in layout.term.parts if is_coded(part)]:
+            factors.append(replace(values.factor(coded[0]), name=layout.term.name))
+    return tuple(factors)

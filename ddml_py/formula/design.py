@@ -1,0 +1,121 @@
+"""From a formula and a frame to the estimation sample and its matrices."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from ddml_py.arrays import BoolArray
+from ddml_py.data.columns import Columns
+from ddml_py.data.groups import Group
+from ddml_py.data.sample import Needs, Sample, grouping, select_sample
+from ddml_py.errors import FormulaError, OptionError, check_choice, suggestion
+from ddml_py.formula.block import Block, build_block
+from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.roles import Roles, Terms, refuse_two_roles, resolve
+from ddml_py.formula.terms import Identity
+from ddml_py.formula.values import Values
+from ddml_py.formula.varlist import Items
+
+MISSING_RULES = ("drop", "stata", "fill")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: Formula
+    sample: Sample
+    labels: dict[str, str]
+    """Stata's labels of the variables used."""
+    blocks: dict[str, Block]
+    """By role: outcomes, treatments, endogenous, instruments and controls; then by the name of each list."""
+    groups: dict[str, tuple[Group, ...]]
+    """The fixed effects under "effects", then each key under its name."""
+
+
+def build_design(
+    formula: str | Formula,
+    frame: pd.DataFrame,
+    *,
+    lists: Mapping[str, Items] | None = None,
+    keys: Mapping[str, Items] | None = None,
+    weights: str | None = None,
+    missing: str = "drop",
+    outcome: str | None = None,
+    drop_singletons: bool = False,
+    rows: BoolArray | None = None,
+    check_roles: bool = True,
+    control_lists: Collection[str] | None = None,
+) -> Design:
+    """Fix the sample, then build every list on it.
+
+    `lists` are further lists of variables; those in `control_lists`, by default all, are checked and filled
+    as controls are. `keys` name clusters and folds. With `outcome`, the other outcomes cost no rows.
+    Rows that lack a key, a fixed effect or a weight are dropped under every rule for `missing`.
+    """
+    check_choice("missing", missing, MISSING_RULES)
+    if weights is not None and not isinstance(weights, str):
+        raise OptionError(f"weights takes the name of a column, not a {type(weights).__name__}.")
+    formula, columns, lists = parse_formula(formula), Columns(frame), lists or {}
+    controls = list(lists if control_lists is None else control_lists)
+    roles = resolve(formula, columns, lists, keys or {}, weights)
+    if check_roles:
+        refuse_two_roles(formula, roles, controls)
+    if outcome is not None:
+        roles = _with_one_outcome(roles, outcome)
+    filled = ["controls", *controls] if missing == "fill" else []
+    lenient = roles.columns if missing == "stata" else filled
+    sample = select_sample(columns, _needs(roles, lenient, weights, drop_singletons), rows)
+    values = {fill: Values(columns, sample, fill) for fill in (False, True)}
+    blocks = {
+        name: build_block(terms, values[name in filled], _margins(roles, name))
+        for name, terms in roles.columns.items()
+    }
+    groups = {
+        name: tuple(grouping(columns, term.variables, sample.selector) for term in terms)
+        for name, terms in roles.groups.items()
+    }
+    return Design(formula, sample, _labels(frame, roles), blocks, groups)
+
+
+def _with_one_outcome(roles: Roles, outcome: str) -> Roles:
+    by_name = {term.name: term for term in roles.columns["outcomes"]}
+    if outcome not in by_name:
+        raise FormulaError(f"{outcome} is not an outcome of the formula.{suggestion(outcome, by_name)}")
+    return replace(roles, columns=roles.columns | {"outcomes": (by_name[outcome],)})
+
+
+def _variables(lists: Iterable[Terms]) -> list[str]:
+    return [name for terms in lists for term in terms for name in term.variables]
+
+
+def _needs(roles: Roles, lenient: Collection[str], weights: str | None, drop_singletons: bool) -> Needs:
+    strict = [terms for name, terms in roles.columns.items() if name not in lenient]
+    complete = _variables([*strict, *roles.groups.values()]) + ([] if weights is None else [weights])
+    numbers = [_continuous(terms) for terms in roles.columns.values() if terms]
+    shared = [term.variables for term in roles.groups["effects"]] if drop_singletons else []
+    return Needs(numbers, complete, weights, shared)
+
+
+def _continuous(terms: Terms) -> Sequence[str]:
+    return list({part.variable: None for term in terms for part in term.parts if part.marker in ("", "c")})
+
+
+def _margins(roles: Roles, name: str) -> set[Identity]:
+    """The terms beside which a list's products are estimated, if it has any."""
+    if not any(term.joint for term in roles.columns[name]):
+        return set()
+    beside = {
+        "treatments": ["controls"],
+        "endogenous": ["treatments", "controls"],
+        "instruments": ["treatments", "controls"],
+    }
+    lists = [roles.columns[role] for role in (name, *beside.get(name, ()))] + [roles.groups["effects"]]
+    return {term.identity for terms in lists for term in terms}
+
+
+def _labels(frame: pd.DataFrame, roles: Roles) -> dict[str, str]:
+    known = frame.attrs.get("variable_labels")
+    if not known:
+        return {}
+    used = _variables([*roles.columns.values(), *roles.groups.values()])
+    return {name: known[name] for name in used if known.get(name)}

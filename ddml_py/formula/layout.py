@@ -1,0 +1,133 @@
+"""The columns that a factor, a product or a Python term stands for."""
+
+import itertools
+import math
+from collections.abc import Container
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.data.groups import Group, cross, level_text
+from ddml_py.errors import DataError, FormulaError
+from ddml_py.formula.terms import Identity, Part, Term, identity_of
+from ddml_py.formula.values import Values
+
+MAX_DUMMIES = 10_000
+MAX_COMBINATIONS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A term's columns, known by name before any memory is set aside for them.
+
+    Each column is the dummy of one of the `kept` cells, times one column of every other part.
+    """
+
+    term: Term
+    names: list[str]
+    cells: Group | None
+    kept: BoolArray
+    computed: dict[Part, FloatArray]
+
+    def write(self, out: FloatArray, values: Values) -> None:
+        """Fill `out`, which holds zeros."""
+        sources = [self._columns(part, values) for part in self.term.parts if not _has_levels(part)]
+        width = math.prod(len(source) for source in sources)
+        if self.cells is not None:
+            codes = self.cells.codes
+            rows = np.flatnonzero(np.append(self.kept, False)[codes])
+            first = (np.cumsum(self.kept) - 1)[codes[rows]] * width
+        for offset, chosen in enumerate(itertools.product(*sources)):
+            product = self._product(chosen, values.nobs)
+            if self.cells is None:
+                out[:, offset] = product
+            else:
+                out[rows, first + offset] = product[rows]
+                out[(codes < 0) | np.isnan(product), offset::width] = np.nan
+
+    def _columns(self, part: Part, values: Values) -> list[FloatArray]:
+        if part.python:
+            return list(self.computed[part].T)
+        if part.level is None:
+            return [values.numbers(part.variable)]
+        codes = values.factor(part).codes
+        return [np.where(codes < 0, np.nan, codes == values.code(part, part.level))]
+
+    def _product(self, columns: tuple[FloatArray, ...], size: int) -> FloatArray:
+        if not columns:
+            return np.ones(size)
+        try:
+            with np.errstate(over="raise"):
+                return math.prod(columns[1:], start=columns[0])
+        except FloatingPointError:
+            raise DataError(f"{self.term.name} is too large to hold. Rescale its variables.") from None
+
+
+def lay_out(term: Term, values: Values, margins: Container[Identity]) -> Layout:
+    """`margins` are the model's terms, on which it depends whether a base level gets a column."""
+    factors = [part for part in term.parts if _has_levels(part)]
+    labels: dict[Part, list[str]] = {}
+    computed = {}
+    for part in term.parts:
+        if part.python:
+            if is_coded(part):
+                _check_dummies(term, values.factor(part).count, MAX_DUMMIES)
+            labels[part], computed[part] = values.computed(part, not _spanned(term, [part], margins))
+        elif not _has_levels(part):
+            labels[part] = [part.spelled(term.joint == "#")]
+    cells, kept = _cells(term, factors, values, margins) if factors else (None, np.ones(1, dtype=bool))
+    levels = [_level_names(term, part, values, margins) for part in factors]
+    names = []
+    for cell in [()] if cells is None else cells.levels[kept]:
+        labels |= {part: [texts[code]] for part, texts, code in zip(factors, levels, cell, strict=True)}
+        names += map(term.joint.join, itertools.product(*(labels[part] for part in term.parts)))
+    return Layout(term, names, cells, kept, computed)
+
+
+def is_coded(part: Part) -> bool:
+    """Whether it is formulaic's `C` of one variable, with contrasts of the user's choice."""
+    return part.python and part.variable.startswith("C(") and len(part.reads) == 1
+
+
+def _has_levels(part: Part) -> bool:
+    return part.factor and part.level is None
+
+
+def _spanned(term: Term, without: list[Part], margins: Container[Identity]) -> bool:
+    """Whether the model has this term less some of its parts. Less all of them, it is the constant."""
+    rest = [part for part in term.parts if part not in without]
+    return not rest or identity_of(rest) in margins
+
+
+def _cells(
+    term: Term, factors: list[Part], values: Values, margins: Container[Identity]
+) -> tuple[Group, BoolArray]:
+    """The combinations of levels that occur, and which of them no simpler term already covers."""
+    groups = [values.factor(part) for part in factors]
+    _check_dummies(term, math.prod(group.count for group in groups), MAX_COMBINATIONS)
+    cells = cross(term.name, groups)
+    _check_dummies(term, cells.count, MAX_DUMMIES)
+    at_base = cells.levels == [values.base(part) for part in factors]
+    kept = np.ones(cells.count, dtype=bool)
+    for size in range(1, len(factors) + 1):
+        for chosen in itertools.combinations(range(len(factors)), size):
+            if _spanned(term, [factors[at] for at in chosen], margins):
+                kept &= ~at_base[:, chosen].all(axis=1)
+    return cells, kept
+
+
+def _level_names(term: Term, part: Part, values: Values, margins: Container[Identity]) -> list[str]:
+    levels = map(level_text, values.factor(part).levels)
+    if part.marker != "C":
+        return [f"{level}.{part.variable}" for level in levels]
+    contrast = "T." if _spanned(term, [part], margins) else ""
+    return [f"C({part.variable})[{contrast}{level}]" for level in levels]
+
+
+def _check_dummies(term: Term, count: int, limit: int) -> None:
+    if count > limit:
+        raise FormulaError(
+            f"{term.name} has {count:,} levels, and the limit for dummies is {limit:,}. Absorb it as a "
+            f"fixed effect instead: y ~ d | x | {'#'.join(term.variables)}"
+        )

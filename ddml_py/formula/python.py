@@ -1,0 +1,103 @@
+"""Terms that are Python code, such as `np.log(x)` and `{x**2}`. formulaic runs them."""
+
+import ast
+import builtins
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.arrays import FloatArray
+from ddml_py.errors import FormulaError, suggestion
+from ddml_py.formula.terms import Part
+
+MAX_CODE_LENGTH = 1_000
+
+_QUOTED = re.compile(r"`([^`]*)`")
+
+
+def python_part(text: str, columns: Collection[str]) -> Part:
+    """Read a call or an expression in braces, without running it."""
+    if len(text) > MAX_CODE_LENGTH:
+        raise FormulaError(f"A Python term has at most {MAX_CODE_LENGTH:,} characters.")
+    code = _Code(text[1:-1] if text.startswith("{") else text)
+    names = [code.spelling(node.id) for node in code.values]
+    for name in names:
+        if name not in columns and not _is_provided(name):
+            raise FormulaError(f"The data has no column '{name}'.{suggestion(name, columns)}")
+    reads = tuple(dict.fromkeys(name for name in names if name in columns))
+    if not reads:
+        raise FormulaError("This term uses no column of the data.")
+    normal = code.normal_form()
+    if normal in (f"C({reads[0]})", f"C(`{reads[0]}`)"):
+        return Part(reads[0], "C")
+    return Part(normal, "python", reads=reads)
+
+
+def evaluate(part: Part, data: Mapping[str, Any], with_base: bool) -> tuple[list[str], FloatArray]:
+    """The names and values of the part's columns. Without `with_base`, a factor loses one level."""
+    from formulaic import Formula
+    from formulaic.parser.types import Factor, Term
+
+    # Under aliases, no column can hide a function of its name or clash with a keyword.
+    aliases = {name: f"_column_{at}" for at, name in enumerate(part.reads)}
+    code = _Code(part.variable)
+    for node in code.values:
+        node.id = aliases.get(code.spelling(node.id), node.id)
+    expression = ast.unparse(code.tree)
+    constant = [] if with_base else [Term([Factor("1", eval_method="literal")])]
+    formula = Formula([*constant, Term([Factor(expression, eval_method="python")])])
+    frame = pd.DataFrame({aliases[name]: data[name] for name in part.reads})
+    try:
+        with np.errstate(all="ignore"):
+            matrix = formula.get_model_matrix(frame, context={}, na_action="ignore")
+        matrix = matrix.iloc[:, len(constant) :]
+        values = matrix.to_numpy(dtype=np.float64)
+    except Exception as error:  # The user's code can raise anything.
+        cause = error.__cause__ or error
+        raise FormulaError(f"Cannot compute {part.variable}: {type(cause).__name__}: {cause}") from error
+    if len(values) != len(frame):
+        raise FormulaError(f"{part.variable} does not give one value for each row.")
+    return [str(name).replace(expression, part.variable, 1) for name in matrix.columns], values
+
+
+class _Code:
+    """An expression's tree, with stand-ins for the names in backticks."""
+
+    def __init__(self, text: str) -> None:
+        self._quoted: dict[str, str] = {}
+        try:
+            self.tree = ast.parse(_QUOTED.sub(self._stand_in, text).strip(), mode="eval")
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise FormulaError(f"This is not a Python expression: {getattr(error, 'msg', error)}.") from None
+        nodes = list(ast.walk(self.tree))
+        functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+        bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        bound |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        named = [node for node in nodes if isinstance(node, ast.Name) and node.id not in bound]
+        self.values = sorted((node for node in named if node not in functions), key=lambda n: n.col_offset)
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        name = f"_quoted_{len(self._quoted)}_"
+        self._quoted[name] = match[1]
+        return name
+
+    def spelling(self, name: str) -> str:
+        return self._quoted.get(name, name)
+
+    def normal_form(self) -> str:
+        try:
+            text = ast.unparse(self.tree)
+        except RecursionError:
+            raise FormulaError("This expression is nested too deeply.") from None
+        for stand_in, name in self._quoted.items():
+            text = text.replace(stand_in, f"`{name}`")
+        return text
+
+
+def _is_provided(name: str) -> bool:
+    from formulaic.transforms import TRANSFORMS
+
+    return name in TRANSFORMS or hasattr(builtins, name)

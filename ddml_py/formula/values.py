@@ -1,0 +1,112 @@
+"""The values of a term's parts in the estimation sample."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.data.checks import counted, listing, refuse_numbers_as_text
+from ddml_py.data.columns import Columns
+from ddml_py.data.groups import Group, encode, level_text
+from ddml_py.data.sample import Sample
+from ddml_py.errors import DataError
+from ddml_py.formula.python import evaluate
+from ddml_py.formula.terms import Part
+
+
+class Values:
+    """Variables on the sample's rows. With `fill`, a mean or the first level stands in where one is missing."""
+
+    def __init__(self, columns: Columns, sample: Sample, fill: bool) -> None:
+        self.columns, self.rows, self.nobs, self.fill = columns, sample.selector, sample.nobs, fill
+        self._factors: dict[str, Group] = {}
+        self._computed: dict[tuple[str, bool], tuple[list[str], FloatArray]] = {}
+
+    def missing(self, name: str) -> BoolArray:
+        return self.columns.missing(name)[self.rows]
+
+    def numbers(self, name: str) -> FloatArray:
+        values = self.columns.numbers(name, self.rows)
+        if self.fill and (gaps := self._gaps(name)).any():
+            return np.where(gaps, values[~gaps].mean(), values)
+        return values
+
+    def factor(self, part: Part) -> Group:
+        name = part.reads[0] if part.python else part.variable
+        if name not in self._factors:
+            group = encode(name, self.columns.stored(name)[self.rows])
+            if self.fill:
+                group = replace(group, codes=np.where(self._gaps(name), 0, group.codes))
+            self._factors[name] = group
+        group = self._factors[name]
+        if part.marker == "implied" and self.columns.kind(name) == "text":
+            refuse_numbers_as_text(name, self.columns.stored(name)[self.rows])
+        if part.marker == "i" and group.levels.dtype.kind == "f":
+            _require_whole(name, group.levels)
+        return group
+
+    def base(self, part: Part) -> int:
+        """The code of the level that gets no column, or -1 if all get one."""
+        group = self.factor(part)
+        if part.base == "n" or not group.count:
+            return -1
+        if part.base.isdigit():
+            return self.code(part, int(part.base))
+        if part.base == "(freq)":
+            return int(np.bincount(group.codes[group.codes >= 0]).argmax())
+        if part.base.startswith("(#"):
+            if not 1 <= (rank := int(part.base[2:-1])) <= group.count:
+                raise DataError(f"{part.spelled(False)} needs {rank} levels, but there are {group.count}.")
+            return rank - 1
+        return group.count - 1 if part.base == "(last)" else 0
+
+    def code(self, part: Part, level: int) -> int:
+        levels = self.factor(part).levels
+        for code, candidate in enumerate(levels):
+            if level_text(candidate) == str(level):
+                return code
+        raise DataError(
+            f"{part.spelled(False)} needs the level {level}, but in the rows used "
+            f"{part.variable} has only {listing(levels)}."
+        )
+
+    def computed(self, part: Part, with_base: bool) -> tuple[list[str], FloatArray]:
+        """The names and columns of a Python term; NaN in rows that lack one of its variables."""
+        if (part.variable, with_base) not in self._computed:
+            data = {name: self._argument(name) for name in part.reads}
+            known = np.ones(self.nobs, dtype=bool)
+            for name in () if self.fill else part.reads:
+                known &= ~self.missing(name)
+            names, found = evaluate(part, {name: data[name][known] for name in data}, with_base)
+            if count := int(np.count_nonzero(~np.isfinite(found).all(axis=1))):
+                raise DataError(
+                    f"{part.variable} is infinite or undefined in {counted(count, 'row')}, as the log of 0 "
+                    "is. Change the term, or drop those rows."
+                )
+            values = np.full((self.nobs, len(names)), np.nan, order="F")
+            values[known] = found
+            self._computed[part.variable, with_base] = names, values
+        return self._computed[part.variable, with_base]
+
+    def _argument(self, name: str) -> np.ndarray:
+        if self.columns.kind(name) == "number":
+            return self.numbers(name)
+        stored = self.columns.stored(name)[self.rows].copy()
+        if self.fill:
+            stored[self._gaps(name)] = encode(name, stored).levels[0]
+        return stored
+
+    def _gaps(self, name: str) -> BoolArray:
+        gaps = self.missing(name)
+        if gaps.all():
+            raise DataError(f"{name} is missing in every row used, so it cannot be filled. Leave it out.")
+        return gaps
+
+
+def _require_whole(name: str, levels: np.ndarray) -> None:
+    odd = levels[~np.isfinite(levels) | (levels != np.round(levels))]
+    if len(odd):
+        raise DataError(
+            f"{name} is used as a factor, but has values that are not whole numbers, such as {odd[0]:g}. "
+            f"Write c.{name} if it is continuous, or C({name}) for a dummy per value."
+        )
