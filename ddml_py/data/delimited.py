@@ -20,6 +20,9 @@ SAMPLED_LINES = 200
 
 # On a tie the earlier wins, since a comma or a space may belong to a value.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+# Before 3.1, pandas misreads the last bit of many numbers unless asked; since, it warns if asked.
+_PANDAS = tuple(int(number) for number in pd.__version__.split(".")[:2])
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 Rows = list[list[str]]
 
@@ -114,8 +117,8 @@ def _parse(text: IO[str], separator: str, width: int, decimal: str | None, skipp
             skipinitialspace=True,
             keep_default_na=False,
             na_values=MISSING,
-            float_precision="round_trip",
             low_memory=False,
+            **_EXACT,
         )
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):

@@ -22,7 +22,7 @@ def elasticity(days: int = 1095, seed: int | np.random.Generator = 0) -> pd.Data
         raise OptionError(f"days={days!r} must be a whole number from 1 to {MAX_DAYS:,}.")
     generator = np.random.default_rng(seed)
     date = pd.date_range("2021-01-01", periods=days)
-    month, weekday = date.month.to_numpy(np.int64), date.weekday.to_numpy(np.int64) + 1
+    month, weekday = date.month.to_numpy(np.int64), date.day_of_week.to_numpy(np.int64) + 1
     trend = np.arange(days) / 365
     season, week = _SEASON[month - 1], _WEEK[weekday - 1]
     log_price = 2 + 0.12 * season + 0.06 * week + 0.04 * trend + generator.normal(0, 0.1, days)
