@@ -75,7 +75,7 @@ def _stripped(column: pd.Series) -> pd.Series:
 
 
 def _table_end(cells: pd.DataFrame, present: np.ndarray) -> int:
-    """Where the notes below a table begin: rows with a few words, and no number, under rows that have some."""
+    """Where the notes begin: rows of a few words and no number, below rows that have numbers."""
     end = len(cells)
     while end and not any(_is_numeric(value) for value in cells.iloc[end - 1][present[end - 1]]):
         if 2 * present[end - 1].sum() > present.shape[1] or len(cells) - end > 100:
@@ -104,9 +104,8 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
         if (number := _number(value, mark)) is None:
             return column.map(str, na_action="ignore")
         numbers.append(number)
-    if all(np.isnan(number) for number in numbers if isinstance(number, float)) and len(words) == len(values):
-        if not any(isinstance(number, int) for number in numbers):
-            return column.map(str, na_action="ignore")
+    if all(word.lower() in _MISSING_NUMBERS for word in words) and len(words) == len(values):
+        return column.map(str, na_action="ignore")
     return np.array([*numbers, np.nan] if (codes < 0).any() else numbers)[codes]
 
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ddml_py.arrays import FloatArray
-from ddml_py.data.groups import level_text
+from ddml_py.data.groups import Group, level_text
 from ddml_py.errors import DataError
 
 _SHOWN = 5
@@ -35,15 +34,14 @@ def require_binary(values: FloatArray, name: str, purpose: str) -> None:
         raise DataError(f"{name} must be 0/1 {purpose}, but has {listing(found)}. Recode it as 0 and 1.")
 
 
-def refuse_numbers_as_text(name: str, values: Any) -> None:
+def refuse_numbers_as_text(text: Group) -> None:
     """Refuse text that is mostly numbers or dates, so that it never becomes a dummy per value."""
-    counts = pd.Series(values).dropna().astype(str).value_counts(sort=False)
-    numeric = np.array([_NUMBER_OR_DATE.fullmatch(text) is not None for text in counts.index], dtype=bool)
-    if 2 * numeric.sum() <= len(numeric) and 2 * counts[numeric].sum() <= counts.sum():
+    numeric = np.array([_NUMBER_OR_DATE.fullmatch(level) is not None for level in text.levels], dtype=bool)
+    counts = np.bincount(text.codes[text.codes >= 0], minlength=text.count)
+    if 2 * numeric.sum() <= text.count and 2 * counts[numeric].sum() <= counts.sum():
         return
-    words = list(counts.index[~numeric])
+    words = f", beside {listing(text.levels[~numeric])}" if not numeric.all() else ""
     raise DataError(
-        f"{name} holds numbers or dates as text, such as {counts.index[numeric][0]!r}"
-        + (f", beside {listing(words)}" if words else "")
-        + f". Convert it with pandas.to_numeric or to_datetime, or write i.{name} if these are categories."
+        f"{text.name} holds numbers or dates as text, such as {text.levels[numeric][0]!r}{words}. Convert it "
+        f"with pandas.to_numeric or to_datetime, or write i.{text.name} if these are categories."
     )

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +22,7 @@ Rows = IntArray | slice
 _SLICED_COLUMNS = 8
 # Above this many rows, columns stored apart are not worth joining.
 _TALL_ROWS = 10_000
-_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBER_TYPES = (Real, Decimal, np.bool_)
 
 
 class Columns:
@@ -48,18 +50,16 @@ class Columns:
         return self.position[name]
 
     def stored(self, name: str) -> Any:
-        """The column as a NumPy array of numbers, a categorical, or an array of text with None if missing."""
+        """The column as a NumPy array of numbers or dates, or else as a categorical, with text sorted."""
         if name not in self._stored:
             self._stored[name] = _simplified(name, self.frame.iloc[:, self.locate(name)])
         return self._stored[name]
 
     def kind(self, name: str) -> Kind:
-        if self._dtypes[self.locate(name)].kind in "fiubmM":
+        dtype = self._dtypes[self.locate(name)]
+        if dtype.kind in "fiubmM" or not isinstance(self.stored(name), pd.Categorical):
             return "number"
-        values = self.stored(name)
-        if isinstance(values, pd.Categorical):
-            return "category"
-        return "text" if values.dtype == object else "number"
+        return "category" if isinstance(dtype, pd.CategoricalDtype) else "text"
 
     def missing(self, name: str) -> BoolArray:
         return np.asarray(pd.isna(self.stored(name)))
@@ -71,14 +71,16 @@ class Columns:
     def group(self, name: str, rows: Rows = slice(None)) -> Group:
         """The column's values in sorted order, whatever the order of its categories."""
         values = self.stored(name)[rows]
-        return encode(name, np.asarray(values) if isinstance(values, pd.Categorical) else values)
+        if self.kind(name) == "category":
+            values = _simplified(name, pd.Series(np.asarray(values)))
+        return encode(name, values)
 
     def slabs(self, names: Sequence[str]) -> Iterator[np.ndarray]:
         """Matrices of numbers that, side by side, hold these columns. Most are the frame's own memory."""
         positions = [self.locate(name) for name in names]
         first = 0
         for last, at in enumerate(positions, start=1):
-            if last < len(names) and positions[last] == at + 1 and self._dtypes[at + 1] is self._dtypes[at]:
+            if last < len(names) and positions[last] == at + 1 and self._dtypes[at + 1] == self._dtypes[at]:
                 continue
             if self._sliceable(positions[first], at + 1):
                 yield self._slice(positions[first], at + 1)
@@ -100,16 +102,16 @@ class Columns:
 
     def _numeric(self, name: str) -> np.ndarray:
         values = self.stored(name)
-        if isinstance(values, pd.Categorical):
+        if self.kind(name) == "category":
             values = _simplified(name, pd.Series(np.asarray(values)))
         if values.dtype.kind in "mM":
             since = values - np.datetime64("1970-01-01") if values.dtype.kind == "M" else values
             return since / np.timedelta64(1, "D")
-        if values.dtype == object:
-            refuse_numbers_as_text(name, values)
+        if isinstance(values, pd.Categorical):
+            refuse_numbers_as_text(encode(name, values))
             raise DataError(
                 f"{name} must hold numbers (0/1 if it is binary), but has "
-                f"{listing(encode(name, values).levels)}. Recode it, or write i.{name} for its dummies."
+                f"{listing(list(values.categories))}. Recode it, or write i.{name} for its dummies."
             )
         return values
 
@@ -145,22 +147,30 @@ def _simplified(name: str, column: pd.Series) -> Any:
         return column.to_numpy(dtype=f"{dtype.kind}8")
     if dtype.kind in "fiub":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    return _from_objects(column if dtype.kind in "mM" else column.astype(object))
+    if dtype.kind in "mM":
+        return _dates(column, dtype.kind == "M")
+    return _from_objects(column)
 
 
-def _from_objects(column: pd.Series) -> np.ndarray:
-    present = column.notna().to_numpy()
-    content = infer_dtype(column[present])
-    if column.dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
+def _dates(column: pd.Series, absolute: bool) -> np.ndarray:
+    if absolute:
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
-    if column.dtype.kind == "m" or content in ("timedelta", "timedelta64"):
-        return pd.to_timedelta(column).to_numpy(dtype="timedelta64[us]")
-    values = np.where(present, column.to_numpy(dtype=object), np.array(None))
-    if content in _NUMBER_OBJECTS:
-        # Long identifiers stay whole, where float64 would merge neighbours.
-        whole = content == "integer" and present.all() and np.abs(values).max() < 2**63
-        return values.astype(np.int64 if whole else np.float64)
-    if content != "string":
-        values[present] = [str(value) for value in values[present]]
-    values[values == ""] = None  # Stata's missing text
-    return values
+    return pd.to_timedelta(column).to_numpy(dtype="timedelta64[us]")
+
+
+def _from_objects(column: pd.Series) -> Any:
+    try:
+        codes, found = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # Cells that hold lists.
+        codes, found = pd.factorize(column.astype(object).map(str, na_action="ignore"))
+    values = found.to_numpy(dtype=object)
+    content = infer_dtype(values)
+    if content in ("date", "datetime", "datetime64", "timedelta", "timedelta64"):
+        return _dates(column, content.startswith("date"))
+    if content == "integer" and codes.min() >= 0 and np.abs(values).max() < 2**63:
+        return values.astype(np.int64)[codes]  # float64 would merge long identifiers.
+    if all(isinstance(value, _NUMBER_TYPES) for value in values):
+        return np.append(values.astype(np.float64), np.nan)[codes]
+    # Empty text is missing, as in Stata.
+    text = encode("", np.array([str(value) or None for value in values], dtype=object))
+    return pd.Categorical.from_codes(np.append(text.codes, -1)[codes], pd.Index(text.levels, dtype=object))

@@ -17,6 +17,7 @@ from ddml_py.data.checks import listing
 from ddml_py.errors import DataError, OptionError, check_choice, import_extra
 
 SAMPLED_LINES = 200
+SAMPLED_CELLS = 5_000
 
 # On a tie the earlier wins, since a comma or a space may belong to a value.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -97,7 +98,7 @@ def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
     body = [row for row in rows[at + 1 :] if any(row)]
     if len(names) < width:  # R names no column for its row names; others end each row with a separator.
         names = ["", *names] if any(row[width - 1 :] > [""] for row in body) else [*names, ""]
-    decimal = options.decimal or decimal_mark(cell for row in body for cell in row)
+    decimal = options.decimal or decimal_mark(itertools.islice(itertools.chain(*body), SAMPLED_CELLS))
     text.seek(0)
     for _ in range(ends[at]):
         text.readline()

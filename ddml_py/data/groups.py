@@ -23,10 +23,7 @@ class Group:
 
 def encode(name: str, values: Any) -> Group:
     """Number the distinct values in sorted order, which for a categorical is that of its categories."""
-    try:
-        codes, levels = pd.factorize(values, sort=True)
-    except TypeError:  # Values of mixed types have no order, and lists no hash, but their text has both.
-        codes, levels = pd.factorize(pd.Series(values).map(str, na_action="ignore").to_numpy(), sort=True)
+    codes, levels = pd.factorize(values, sort=True)
     return Group(name, codes.astype(np.int64, copy=False), len(levels), np.asarray(levels))
 
 

@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.data.groups import Group
+from ddml_py.data.groups import Group, level_text
 from ddml_py.errors import FormulaError
 from ddml_py.formula.layout import Layout, is_coded, lay_out
+from ddml_py.formula.python import Program
+from ddml_py.formula.recipe import Recipe
 from ddml_py.formula.terms import Identity, Term
 from ddml_py.formula.values import Values
 
@@ -32,6 +34,9 @@ class Block:
     """For each column, the position of its term."""
     factors: tuple[Group, ...] = ()
     """The levels of each term that has a factor, under the term's name."""
+    recipe: Recipe = field(default_factory=Recipe)
+    programs: dict[str, Program] = field(default_factory=dict)
+    """The Python term behind each name that one gives, for `rebuild`."""
 
     def variables(self, column: int) -> tuple[str, ...]:
         """The columns of the data from which this one is made."""
@@ -59,7 +64,10 @@ def build_block(terms: Sequence[Term], values: Values, margins: Container[Identi
         _write_filled(matrix, terms, widths, filled, values)
     term_of = np.repeat(np.arange(len(terms) + len(filled)), [*widths.tolist(), *[1] * len(filled)] or 0)
     names += [term.name for term in indicators]
-    return Block(tuple(names), matrix, (*terms, *indicators), term_of, _factors(layouts, values))
+    run = (program for layout in layouts.values() for program, _ in layout.computed.values())
+    programs = {name: program for program in run for name in program.names}
+    factors, recipe = _factors(layouts, values), _recipe(layouts, indicators, values)
+    return Block(tuple(names), matrix, (*terms, *indicators), term_of, factors, recipe, programs)
 
 
 def _layouts(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> dict[int, Layout]:
@@ -126,6 +134,18 @@ def _write_filled(
             matrix[:, end - 1] = values.numbers(term.name)
     for at, name in enumerate(filled, start=ends[-1]):
         matrix[:, at] = values.missing(name)
+
+
+def _recipe(layouts: dict[int, Layout], indicators: list[Term], values: Values) -> Recipe:
+    products = {n: p for layout in layouts.values() for n, p in zip(layout.names, layout.pieces, strict=True)}
+    products |= {term.name: (("missing", term.variables[0], ""),) for term in indicators}
+    factors = {
+        part.variable: part for layout in layouts.values() for part in layout.term.parts if part.factor
+    }
+    levels = {name: tuple(map(level_text, values.factor(part).levels)) for name, part in factors.items()}
+    return Recipe(
+        products, levels, {term.variables[0]: values.stand_in(term.variables[0]) for term in indicators}
+    )
 
 
 def _factors(layouts: dict[int, Layout], values: Values) -> tuple[Group, ...]:

@@ -10,11 +10,15 @@ import numpy as np
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.groups import Group, cross, level_text
 from ddml_py.errors import DataError, FormulaError
+from ddml_py.formula.python import Program
+from ddml_py.formula.recipe import Piece
 from ddml_py.formula.terms import Identity, Part, Term, identity_of
 from ddml_py.formula.values import Values
 
 MAX_DUMMIES = 10_000
 MAX_COMBINATIONS = 100_000
+
+_ONE_CELL = np.ones(1, dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,10 @@ class Layout:
 
     term: Term
     names: list[str]
+    pieces: list[tuple[Piece, ...]]
     cells: Group | None
     kept: BoolArray
-    computed: dict[Part, FloatArray]
+    computed: dict[Part, tuple[Program, FloatArray]]
 
     def write(self, out: FloatArray, values: Values) -> None:
         """Fill `out`, which holds zeros."""
@@ -48,7 +53,7 @@ class Layout:
 
     def _columns(self, part: Part, values: Values) -> list[FloatArray]:
         if part.python:
-            return list(self.computed[part].T)
+            return list(self.computed[part][1].T)
         if part.level is None:
             return [values.numbers(part.variable)]
         codes = values.factor(part).codes
@@ -67,22 +72,26 @@ class Layout:
 def lay_out(term: Term, values: Values, margins: Container[Identity]) -> Layout:
     """`margins` are the model's terms, on which it depends whether a base level gets a column."""
     factors = [part for part in term.parts if _has_levels(part)]
-    labels: dict[Part, list[str]] = {}
+    choices: dict[Part, list[tuple[str, Piece]]] = {}
     computed = {}
     for part in term.parts:
         if part.python:
             if is_coded(part):
                 _check_dummies(term, values.factor(part).count, MAX_DUMMIES)
-            labels[part], computed[part] = values.computed(part, not _spanned(term, [part], margins))
+            computed[part] = values.computed(part, not _spanned(term, [part], margins))
+            choices[part] = [(name, ("python", part.variable, name)) for name in computed[part][0].names]
         elif not _has_levels(part):
-            labels[part] = [part.spelled(term.joint == "#")]
-    cells, kept = _cells(term, factors, values, margins) if factors else (None, np.ones(1, dtype=bool))
-    levels = [_level_names(term, part, values, margins) for part in factors]
-    names = []
+            kind, detail = ("level", str(part.level)) if part.factor else ("number", "")
+            choices[part] = [(part.spelled(term.joint == "#"), (kind, part.variable, detail))]
+    cells, kept = _cells(term, factors, values, margins) if factors else (None, _ONE_CELL)
+    levels = [_levels(term, part, values, margins) for part in factors]
+    names, pieces = [], []
     for cell in [()] if cells is None else cells.levels[kept]:
-        labels |= {part: [texts[code]] for part, texts, code in zip(factors, levels, cell, strict=True)}
-        names += map(term.joint.join, itertools.product(*(labels[part] for part in term.parts)))
-    return Layout(term, names, cells, kept, computed)
+        choices |= {part: [found[code]] for part, found, code in zip(factors, levels, cell, strict=True)}
+        for chosen in itertools.product(*(choices[part] for part in term.parts)):
+            names.append(term.joint.join(name for name, _ in chosen))
+            pieces.append(tuple(piece for _, piece in chosen))
+    return Layout(term, names, pieces, cells, kept, computed)
 
 
 def is_coded(part: Part) -> bool:
@@ -117,12 +126,13 @@ def _cells(
     return cells, kept
 
 
-def _level_names(term: Term, part: Part, values: Values, margins: Container[Identity]) -> list[str]:
-    levels = map(level_text, values.factor(part).levels)
-    if part.marker != "C":
-        return [f"{level}.{part.variable}" for level in levels]
-    contrast = "T." if _spanned(term, [part], margins) else ""
-    return [f"C({part.variable})[{contrast}{level}]" for level in levels]
+def _levels(term: Term, part: Part, values: Values, margins: Container[Identity]) -> list[tuple[str, Piece]]:
+    """The name and the piece of each level's dummy."""
+    name, contrast = part.variable, "T." if _spanned(term, [part], margins) else ""
+    return [
+        (f"C({name})[{contrast}{level}]" if part.marker == "C" else f"{level}.{name}", ("level", name, level))
+        for level in map(level_text, values.factor(part).levels)
+    ]
 
 
 def _check_dummies(term: Term, count: int, limit: int) -> None:

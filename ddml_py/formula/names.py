@@ -32,9 +32,9 @@ class Names:
         shortest = word.end() - start if word else 0
         for length in (*self._unusual_lengths, shortest):
             name = text[start : start + length]
-            if 0 < len(name) >= shortest and name in self.position:
-                if not _NAME_GOES_ON.match(text, start + len(name)):
-                    return name
+            known = name in self.position and len(name) >= max(shortest, 1)
+            if known and not _NAME_GOES_ON.match(text, start + len(name)):
+                return name
         return None
 
     def matching(self, pattern: str) -> list[str]:

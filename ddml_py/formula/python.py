@@ -36,31 +36,46 @@ def python_part(text: str, columns: Collection[str]) -> Part:
     return Part(normal, "python", reads=reads)
 
 
-def evaluate(part: Part, data: Mapping[str, Any], with_base: bool) -> tuple[list[str], FloatArray]:
-    """The names and values of the part's columns. Without `with_base`, a factor loses one level."""
-    from formulaic import Formula
-    from formulaic.parser.types import Factor, Term
+class Program:
+    """A Python term. Its first run fixes the names of its columns, and such state as a mean or knots."""
 
-    # Under aliases, no column can hide a function of its name or clash with a keyword.
-    aliases = {name: f"_column_{at}" for at, name in enumerate(part.reads)}
-    code = _Code(part.variable)
-    for node in code.values:
-        node.id = aliases.get(code.spelling(node.id), node.id)
-    expression = ast.unparse(code.tree)
-    constant = [] if with_base else [Term([Factor("1", eval_method="literal")])]
-    formula = Formula([*constant, Term([Factor(expression, eval_method="python")])])
-    frame = pd.DataFrame({aliases[name]: data[name] for name in part.reads})
-    try:
-        with np.errstate(all="ignore"):
-            matrix = formula.get_model_matrix(frame, context={}, na_action="ignore")
-        matrix = matrix.iloc[:, len(constant) :]
-        values = matrix.to_numpy(dtype=np.float64)
-    except Exception as error:  # The user's code can raise anything.
-        cause = error.__cause__ or error
-        raise FormulaError(f"Cannot compute {part.variable}: {type(cause).__name__}: {cause}") from error
-    if len(values) != len(frame):
-        raise FormulaError(f"{part.variable} does not give one value for each row.")
-    return [str(name).replace(expression, part.variable, 1) for name in matrix.columns], values
+    def __init__(self, part: Part, with_base: bool) -> None:
+        """Without `with_base`, a factor loses one level."""
+        from formulaic import Formula, ModelSpec
+        from formulaic.parser.types import Factor, Term
+
+        self.part = part
+        self.names: list[str] = []
+        # Under aliases, no column can hide a function of its name or clash with a keyword.
+        self._aliases = {name: f"_column_{at}" for at, name in enumerate(part.reads)}
+        code = _Code(part.variable)
+        for node in code.values:
+            node.id = self._aliases.get(code.spelling(node.id), node.id)
+        self._expression = ast.unparse(code.tree)
+        constant = [] if with_base else [Term([Factor("1", eval_method="literal")])]
+        self._first = len(constant)
+        formula: Any = Formula([*constant, Term([Factor(self._expression, eval_method="python")])])
+        self._spec: Any = ModelSpec.from_spec(formula, na_action="ignore")
+
+    def run(self, data: Mapping[str, Any]) -> FloatArray:
+        """The term's columns, with NaN in the rows that lack one of its variables."""
+        frame = pd.DataFrame({alias: data[name] for name, alias in self._aliases.items()})
+        known = frame.notna().all(axis=1).to_numpy()
+        try:
+            with np.errstate(all="ignore"):
+                matrix = self._spec.get_model_matrix(frame[known].reset_index(drop=True), context={})
+            found = matrix.to_numpy(dtype=np.float64)[:, self._first :]
+            values = np.full((len(frame), found.shape[1]), np.nan, order="F")
+            values[known] = found
+        except Exception as error:  # The user's code can raise anything.
+            cause = error.__cause__ or error
+            raise FormulaError(
+                f"Cannot compute {self.part.variable}: {type(cause).__name__}: {cause}"
+            ) from error
+        self._spec = matrix.model_spec
+        labels = matrix.columns[self._first :]
+        self.names = [str(name).replace(self._expression, self.part.variable, 1) for name in labels]
+        return values
 
 
 class _Code:

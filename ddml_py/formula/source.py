@@ -39,9 +39,8 @@ class Source:
             at, sign = match.start(), match.group()
             if sign == "`":
                 raise self.error("This backtick is never closed.", at)
-            if sign in _CLOSERS.values():
-                if not opened or _CLOSERS[self.text[opened.pop()]] != sign:
-                    raise self.error(f"This '{sign}' closes no bracket of its kind.", at)
+            if sign in _CLOSERS.values() and (not opened or _CLOSERS[self.text[opened.pop()]] != sign):
+                raise self.error(f"This '{sign}' closes no bracket of its kind.", at)
             if len(sign) == 1:
                 yield at, sign, len(opened)
             if sign in _CLOSERS:

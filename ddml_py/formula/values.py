@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import counted, listing, refuse_numbers_as_text
@@ -10,17 +11,17 @@ from ddml_py.data.columns import Columns
 from ddml_py.data.groups import Group, encode, level_text
 from ddml_py.data.sample import Sample
 from ddml_py.errors import DataError
-from ddml_py.formula.python import evaluate
+from ddml_py.formula.python import Program
 from ddml_py.formula.terms import Part
 
 
 class Values:
-    """Variables on the sample's rows. With `fill`, a mean or the first level stands in where one is missing."""
+    """Variables on the sample's rows. With `fill`, the mean or the first level fills each gap."""
 
     def __init__(self, columns: Columns, sample: Sample, fill: bool) -> None:
         self.columns, self.rows, self.nobs, self.fill = columns, sample.selector, sample.nobs, fill
         self._factors: dict[str, Group] = {}
-        self._computed: dict[tuple[str, bool], tuple[list[str], FloatArray]] = {}
+        self._computed: dict[tuple[str, bool], tuple[Program, FloatArray]] = {}
 
     def missing(self, name: str) -> BoolArray:
         return self.columns.missing(name)[self.rows]
@@ -40,7 +41,7 @@ class Values:
             self._factors[name] = group
         group = self._factors[name]
         if part.marker == "implied" and self.columns.kind(name) == "text":
-            refuse_numbers_as_text(name, self.columns.stored(name)[self.rows])
+            refuse_numbers_as_text(group)
         if part.marker == "i" and group.levels.dtype.kind == "f":
             _require_whole(name, group.levels)
         return group
@@ -70,31 +71,35 @@ class Values:
             f"{part.variable} has only {listing(levels)}."
         )
 
-    def computed(self, part: Part, with_base: bool) -> tuple[list[str], FloatArray]:
-        """The names and columns of a Python term; NaN in rows that lack one of its variables."""
+    def computed(self, part: Part, with_base: bool) -> tuple[Program, FloatArray]:
+        """A Python term and its columns."""
         if (part.variable, with_base) not in self._computed:
-            data = {name: self._argument(name) for name in part.reads}
-            known = np.ones(self.nobs, dtype=bool)
+            program = Program(part, with_base)
+            values = program.run({name: self._argument(name) for name in part.reads})
+            undefined = ~np.isfinite(values).all(axis=1)
             for name in () if self.fill else part.reads:
-                known &= ~self.missing(name)
-            names, found = evaluate(part, {name: data[name][known] for name in data}, with_base)
-            if count := int(np.count_nonzero(~np.isfinite(found).all(axis=1))):
+                undefined &= ~self.missing(name)
+            if count := int(np.count_nonzero(undefined)):
                 raise DataError(
                     f"{part.variable} is infinite or undefined in {counted(count, 'row')}, as the log of 0 "
                     "is. Change the term, or drop those rows."
                 )
-            values = np.full((self.nobs, len(names)), np.nan, order="F")
-            values[known] = found
-            self._computed[part.variable, with_base] = names, values
+            self._computed[part.variable, with_base] = program, values
         return self._computed[part.variable, with_base]
 
-    def _argument(self, name: str) -> np.ndarray:
+    def stand_in(self, name: str) -> float:
+        """The number that fills the variable's gaps."""
+        if self.columns.kind(name) != "number":
+            return 0.0
+        return float(self.columns.numbers(name, self.rows)[~self._gaps(name)].mean())
+
+    def _argument(self, name: str) -> FloatArray | pd.Categorical:
         if self.columns.kind(name) == "number":
             return self.numbers(name)
-        stored = self.columns.stored(name)[self.rows].copy()
-        if self.fill:
-            stored[self._gaps(name)] = encode(name, stored).levels[0]
-        return stored
+        stored = self.columns.stored(name)[self.rows].remove_unused_categories()
+        if self.columns.kind(name) == "text":
+            refuse_numbers_as_text(encode(name, stored))
+        return stored.fillna(stored.categories[0]) if self.fill and self._gaps(name).any() else stored
 
     def _gaps(self, name: str) -> BoolArray:
         gaps = self.missing(name)
