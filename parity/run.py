@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from ddml_py import DDMLWarning
-from ddml_py.data.datasets import DataUnavailable
+from ddml_py.data.datasets import DownloadError
 from parity import recipes
 from parity.cases import Case
 from parity.figures import Figure, worst
@@ -37,7 +37,7 @@ def run_case(case: Case, **options: str) -> Outcome:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DDMLWarning)
             checked = tuple(recipe.run(case, **options))
-    except DataUnavailable as error:
+    except DownloadError as error:
         return Outcome("skipped", str(error))
     if unchecked := set(case.expect) - {figure.key for figure in checked}:
         return Outcome("gap", f"not compared: {', '.join(sorted(unchecked))}", checked)
