@@ -13,12 +13,22 @@ def _compiled(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(**settings)(function))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
     try:
-        return _compiled(function, cache=True)
+        return _compiled(function, cache=True, **options)
     except RuntimeError:  # Numba found no writable folder for its cache.
-        return _compiled(function)
+        return _compiled(function, **options)
+
+
+def kernel_in_place(function: Function) -> Function:
+    """A kernel that allocates nothing, nor do its callees. Counting no references, it runs much faster."""
+    return kernel(function, _nrt=False)
+
+
+def in_place(function: Function) -> Function:
+    """A subkernel that allocates nothing and returns no array."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
 
 
 def subkernel(function: Function) -> Function:
