@@ -1,15 +1,14 @@
 """glmnet on the whole sample and on each training part: scaling, the path, and held-out losses."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import _compiled, inlined
+from ddml_py.jit import in_place, inlined, kernel_in_place
 from ddml_py.lasso.glmnet_path import STRONG_SET_FROM, Output, Settings, solve_path
-from ddml_py.lasso.glmnet_solver import EXHAUSTED, LARGEST_LOG_ODDS, Logit, Search, in_place
+from ddml_py.lasso.glmnet_solver import EXHAUSTED, LARGEST_LOG_ODDS, Logit, Search
 from ddml_py.lasso.sweep import Descent, row_dot
 
 WHOLE = -1
@@ -87,7 +86,7 @@ def _gather_centred(
 def _scale_target(
     sample: Rows, rows: IntArray, settings: Settings, by_row: FloatArray
 ) -> tuple[float, float]:
-    """Returns the null model's intercept, and the target's unit, which is 0 if there is nothing to explain."""
+    """Returns the null model's intercept, and the target's unit: 0 if there is nothing to explain."""
     total = 0.0
     for i in range(len(rows)):
         total += sample.weights[rows[i]]
@@ -220,7 +219,7 @@ def _score(
         sums[0, m], sums[1, m] = total, squares
 
 
-@partial(_compiled, cache=True, _nrt=False)
+@kernel_in_place
 def fit_parts(
     sample: Rows,
     settings: Settings,

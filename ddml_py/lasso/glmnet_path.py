@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from ddml_py.arrays import FloatArray
+from ddml_py.jit import in_place
 from ddml_py.lasso.glmnet_solver import (
     EXHAUSTED,
     PASSES_LEFT,
     Logit,
     Search,
     admit,
-    in_place,
     log_loss,
     measure_outside,
     reweight,

@@ -4,14 +4,11 @@ Its loose threshold shows in published digits, so none of this may be reordered 
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import _compiled, inlined
+from ddml_py.jit import in_place, inlined
 from ddml_py.lasso.sweep import Descent, Penalty, gradient, sweep
-
-in_place = partial(_compiled, no_cpython_wrapper=True, _nrt=False)
 
 LARGEST_LOG_ODDS = math.log(1e9 - 1)
 _LEAST_VARIANCE = 1e-9

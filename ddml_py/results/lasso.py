@@ -93,6 +93,10 @@ class LassoResult:
     folds: IntArray | None = None
     """Each row's fold, from 1."""
     supscore: SupScore | None = None
+    departures: tuple[str, ...] = ()
+    """Those of the notes that say where the result departs from the original program."""
+    original: Estimates | None = None
+    """What R prints, where the result departs from it."""
 
     @property
     def curve(self) -> CrossValidation:

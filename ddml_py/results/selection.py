@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from ddml_py.arrays import FloatArray
 from ddml_py.results.call import Call
 from ddml_py.results.estimates import Estimates
 
@@ -47,6 +50,17 @@ class ScoreSets:
 
 
 @dataclass(frozen=True)
+class JointDraws:
+    """What hdm's joint intervals rest on: each effect's robust error, and draws of the largest |t|."""
+
+    errors: FloatArray
+    maxima: FloatArray
+
+    def half_widths(self, level: float) -> FloatArray:
+        return np.quantile(self.maxima, level) * self.errors
+
+
+@dataclass(frozen=True)
 class SelectionResult:
     call: Call
     panels: dict[str, Estimates]
@@ -65,6 +79,11 @@ class SelectionResult:
     """Further figures, under the original's names, such as `weakid` and `N_g`."""
     first_stages: tuple[Estimates, ...] = ()
     score_sets: ScoreSets | None = None
+    joint: JointDraws | None = None
+    departures: tuple[str, ...] = ()
+    """Those of the notes that say where the result departs from the original program."""
+    original: Estimates | None = None
+    """What R prints, where the result departs from it."""
 
     @property
     def estimates(self) -> Estimates:

@@ -1,0 +1,1 @@
+"""The estimators of R's hdm and glmnet."""

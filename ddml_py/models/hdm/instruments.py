@@ -1,0 +1,181 @@
+"""`ivlasso` as hdm's `rlassoIV`, which selects among the controls, the instruments, or both."""
+
+from functools import partial
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray
+from ddml_py.errors import DataError, OptionError
+from ddml_py.lasso.hdm import Selection
+from ddml_py.linear.collinearity import R_LM
+from ddml_py.linear.least_squares import least_squares
+from ddml_py.linear.regression import regression
+from ddml_py.linear.sandwich import Variance, covariance
+from ddml_py.models.hdm import shared
+from ddml_py.models.hdm.options import IvlassoOptions
+from ddml_py.models.hdm.selectors import Candidates, Selector
+from ddml_py.models.hdm.treatments import treatment_effect
+from ddml_py.models.inputs import Inputs
+from ddml_py.results.estimates import Estimates
+from ddml_py.results.selection import SelectionResult
+
+_PSEUDO_INVERSE_CUT = np.sqrt(np.finfo(float).eps)
+_SAME_FIGURE = 1e-7
+_NO_CONSTANT = "This departs from hdm, whose last stage has no constant"
+_CUT_INVERSE = "This departs from hdm, whose pseudo-inverse drops information because of the columns' units"
+_TRANSPOSED = "This departs from hdm, whose sandwich has its bread transposed"
+_GRAND_MEAN = "This departs from hdm, which centres the instrument on the grand mean of the controls"
+
+
+def ivlasso(inputs: Inputs, options: IvlassoOptions) -> SelectionResult:
+    shared.check_sample(inputs, cluster=True)
+    if exogenous := inputs.names("treatments"):
+        raise OptionError(
+            f"hdm has no exogenous treatments beside instruments. Move {exogenous[0]} to the controls."
+        )
+    if options.model == "interactiveiv":
+        on_treated = options.effect in ("atet", "latet")
+        return treatment_effect(
+            inputs, options.refits, on_treated, options.always_takers, options.never_takers
+        )
+    if options.select_X and inputs.names("controls"):
+        fit = _select_both if options.select_Z else _select_controls
+    else:
+        fit = _select_instruments if options.select_Z else _select_controls
+
+    def run(as_hdm: bool) -> SelectionResult:
+        return fit(inputs, options, Selector(inputs, options, options.refits, as_hdm))
+
+    return shared.with_right_loadings(run, options)
+
+
+def _select_controls(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
+    controls = Candidates(*shared.block(inputs, "controls"), options.has_intercept)
+
+    def residuals(step: str, role: str) -> FloatArray:
+        values, names = shared.block(inputs, role)
+        fits = [selector.select(step, *column, controls) for column in zip(names, values.T, strict=True)]
+        return np.column_stack([fit.residuals for fit in fits])
+
+    d, y, z = residuals("3", "endogenous"), residuals("1", "outcomes"), residuals("4", "instruments")
+    instruments = shared.block(inputs, "instruments")[0]
+    left = z.var(axis=0) > shared.FULLY_EXPLAINED * instruments.var(axis=0)
+    left[left] = least_squares(z[:, left], y, constant=False, rule=R_LM).kept
+    return _result(inputs, options, selector, _two_stages(inputs, selector, y[:, 0], d, z[:, left], "ols"))
+
+
+def _first_stages(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> FloatArray:
+    """Each endogenous variable's fit on the instruments and the controls, all of them penalised."""
+    among = Candidates(*shared.block(inputs, "instruments", "controls"), options.has_intercept)
+    (values, names), count = shared.block(inputs, "endogenous"), len(inputs.names("instruments"))
+    fits: list[Selection] = []
+    for name, column in zip(names, values.T, strict=True):
+        fits.append(selector.select("5", name, column, among))
+        if not fits[-1].chosen[:count].any():
+            raise DataError(
+                f"The lasso selects no instrument for {name}, so its effect is not identified. "
+                "To keep every instrument, use select_Z=False."
+            )
+    return values - np.column_stack([fit.residuals for fit in fits])
+
+
+def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
+    fitted, y = _first_stages(inputs, options, selector), inputs.outcome
+    (d, names), controls = shared.block(inputs, "endogenous"), shared.block(inputs, "controls")[0]
+    left = least_squares(controls, np.column_stack([y, d, fitted]), options.has_intercept, rule=R_LM)
+    y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + len(names)], axis=1)
+    absorbed = int(left.kept.sum()) + options.has_intercept
+    estimates = _two_stages(inputs, selector, y_left[:, 0], d_left, fitted_left, "hc0", absorbed)
+    result = _result(inputs, options, selector, estimates)
+
+    original = _as_hdm_would(inputs, np.hstack([d, controls]), np.hstack([fitted, controls]))
+    if not np.allclose(original.coef, estimates.coef, rtol=_SAME_FIGURE, atol=0):
+        return _departing(selector, result, original, _NO_CONSTANT if options.has_intercept else _CUT_INVERSE)
+    if inputs.codes("cluster") or np.allclose(original.se, estimates.se, rtol=_SAME_FIGURE, atol=0):
+        return result
+    return _departing(selector, result, original, _TRANSPOSED)
+
+
+def _as_hdm_would(inputs: Inputs, regressors: FloatArray, instruments: FloatArray) -> Estimates:
+    """hdm's last stage: no constant, a truncated inverse, and that inverse transposed in the sandwich."""
+    y, names = inputs.outcome, inputs.names("endogenous")
+    inverse = np.linalg.pinv(instruments.T @ regressors, _PSEUDO_INVERSE_CUT)
+    coef = inverse @ (y @ instruments)
+    shifts = instruments @ inverse[:, : len(names)] * (y - regressors @ coef)[:, None]
+    return inputs.estimates(names, coef[: len(names)], shifts.T @ shifts)
+
+
+def _select_both(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
+    fitted, (d, names) = _first_stages(inputs, options, selector), shared.block(inputs, "endogenous")
+    controls = Candidates(*shared.block(inputs, "controls"), options.has_intercept)
+    y = selector.select("1", inputs.outcome_name, inputs.outcome, controls).residuals
+    fits = [selector.select("6b", *column, controls) for column in zip(names, fitted.T, strict=True)]
+    instruments = np.column_stack([fit.residuals for fit in fits])
+    d = d - fitted + instruments
+    result = _result(inputs, options, selector, _two_stages(inputs, selector, y, d, instruments, "hc0"))
+    if len(fits) > 1 or fits[0].chosen.any():
+        return result
+    moments = regression(y, d, fitted - controls.columns.matrix.mean(), constant=False)
+    original = inputs.estimates(names, moments.coef, covariance(moments, Variance("hc0")))
+    return _departing(selector, result, original, _GRAND_MEAN)
+
+
+def _departing(
+    selector: Selector, result: SelectionResult, original: Estimates, reason: str
+) -> SelectionResult:
+    same_loadings = selector.as_hdm or not selector.rule.homoscedastic
+    return shared.departing(result, original if same_loadings else None, reason)
+
+
+def _two_stages(
+    inputs: Inputs,
+    selector: Selector,
+    y: FloatArray,
+    d: FloatArray,
+    z: FloatArray,
+    kind: str,
+    absorbed: int = 0,
+) -> Estimates:
+    """2SLS on residuals, without a constant."""
+    values, names = shared.block(inputs, "endogenous")
+    for name, column, left in zip(names, values.T, d.T, strict=True):
+        shared.require_left_over(name, column, left)
+    explained = d - least_squares(z, d, constant=False).residuals
+    identified = least_squares(explained, y, constant=False, rule=R_LM).kept
+    identified &= np.mean(explained**2, axis=0) > shared.FULLY_EXPLAINED * d.var(axis=0)
+    if not identified.all():
+        raise DataError(
+            f"The effect of {names[identified.argmin()]} is not identified: the controls and the other "
+            "endogenous variables leave it no instrument."
+        )
+    variance = shared.variance(inputs, Variance(kind), absorbed)
+    if not selector.as_hdm:
+        _warn_if_weak(names, d, z, variance)
+    moments = regression(y, d, z, constant=False)
+    return shared.estimates(inputs, names, moments.coef, covariance(moments, variance), "IV lasso", kind)
+
+
+def _warn_if_weak(names: tuple[str, ...], d: FloatArray, z: FloatArray, variance: Variance) -> None:
+    for name, column in zip(names, d.T, strict=True):
+        first = regression(column, z, constant=False)
+        vcov = covariance(first, variance)
+        errors = np.sqrt(vcov.diagonal())
+        if errors.all():
+            t = first.coef / errors
+            shared.warn_if_weak(name, t @ np.linalg.pinv(vcov / np.outer(errors, errors)) @ t / len(t))
+
+
+def _result(
+    inputs: Inputs, options: IvlassoOptions, selector: Selector, estimates: Estimates
+) -> SelectionResult:
+    picked = {name for step in selector.steps for name in step.selected}
+    controls, instruments = inputs.names("controls"), inputs.names("instruments")
+    return SelectionResult(
+        call=inputs.call,
+        panels={options.method: estimates},
+        method=options.method,
+        steps=tuple(selector.steps),
+        selected=tuple(name for name in controls if name in picked or not options.select_X),
+        selected_instruments=tuple(name for name in instruments if name in picked or not options.select_Z),
+        roles={"endogenous": estimates.terms, "controls": controls, "instruments": instruments},
+    )

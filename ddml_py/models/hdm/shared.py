@@ -1,0 +1,107 @@
+"""What the estimators of R's dialect share: checks, clustered errors, and the notes on departures."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray
+from ddml_py.data.checks import listing
+from ddml_py.errors import DataError, DDMLError, OptionError, warn
+from ddml_py.linear.sandwich import Variance
+from ddml_py.models.hdm.options import HdmOptions
+from ddml_py.models.inputs import Inputs
+from ddml_py.results.estimates import Estimates
+from ddml_py.results.lasso import LassoResult
+from ddml_py.results.selection import SelectionResult
+
+Result = TypeVar("Result", LassoResult, SelectionResult)
+
+LEAST_ROWS = 3
+WEAK_BELOW = 10
+FULLY_EXPLAINED = 1e-12
+_CLUSTER_NOTE = "hdm has no clusters. These errors are clustered, but the lassos treat rows as independent."
+_LOADINGS_NOTE = (
+    "This departs from hdm, whose homoscedastic loadings are not the columns' standard deviations"
+)
+
+
+def check_sample(inputs: Inputs, weights: bool = False, cluster: bool = False) -> None:
+    """Refuse what the R function lacks, unless it is allowed here."""
+    lacking = {
+        "fixed effects": inputs.codes("effects"),
+        "weights": inputs.weights is not None and not weights,
+        "cluster": inputs.codes("cluster") and not cluster,
+    }
+    for option, given in lacking.items():
+        if given:
+            raise OptionError(
+                f'{inputs.call.command} takes no {option} with dialect="r", since R\'s function has none. '
+                'Use dialect="stata".'
+            )
+    if len(inputs.outcome) < LEAST_ROWS:
+        raise DataError(f"A lasso needs at least {LEAST_ROWS} rows, and there are {len(inputs.outcome)}.")
+
+
+def block(inputs: Inputs, *roles: str) -> tuple[FloatArray, tuple[str, ...]]:
+    """The columns of some roles side by side, and their names."""
+    blocks = [inputs.design.blocks[role] for role in roles]
+    values = blocks[0].values if len(blocks) == 1 else np.vstack([part.values.T for part in blocks]).T
+    return values, tuple(name for part in blocks for name in part.names)
+
+
+def require_left_over(name: str, values: FloatArray, residuals: FloatArray, by: str = "the controls") -> None:
+    if values.min() == values.max():
+        raise DataError(f"{name} is constant in the sample, so no effect can be estimated.")
+    if residuals.var() <= FULLY_EXPLAINED * values.var():
+        raise DataError(f"{name} is fully explained by {by}, so no effect can be estimated.")
+
+
+def variance(inputs: Inputs, unclustered: Variance, absorbed: int = 0) -> Variance:
+    """hdm's own variance, or with clusters the one that R's `vcovCL` gives a regression."""
+    clusters = inputs.codes("cluster")
+    return Variance("robust", clusters, absorbed) if clusters else unclustered
+
+
+def estimates(
+    inputs: Inputs, terms: tuple[str, ...], coef: FloatArray, vcov: FloatArray, method: str, vce: str
+) -> Estimates:
+    clustered = bool(inputs.codes("cluster"))
+    notes = (_CLUSTER_NOTE,) if clustered else ()
+    return inputs.estimates(terms, coef, vcov, notes, method=method, vce="robust" if clustered else vce)
+
+
+def departing(result: Result, original: Estimates | None, reason: str) -> Result:
+    """Add one line that says why the result is not R's, and what R prints."""
+    note = f"{reason}; hdm gives {_figures(original)}." if original else f"{reason}."
+    noted = replace(result.estimates, notes=(*result.estimates.notes, note))
+    result = replace(result, original=original, departures=(*result.departures, note))
+    if isinstance(result, LassoResult):
+        return replace(result, estimates=noted)
+    return replace(result, panels={result.method: noted})
+
+
+def _figures(original: Estimates) -> str:
+    if np.isnan(original.se).all():
+        return f"a model with {listing(original.terms)}"
+    return ", ".join(f"{coef:.7g} ({se:.7g})" for coef, se in zip(original.coef, original.se, strict=True))
+
+
+def with_right_loadings(fit: Callable[[bool], Result], options: HdmOptions) -> Result:
+    """`fit(False)`; with homoscedastic loadings, a note gives hdm's figures from `fit(True)`."""
+    if not options.equal_variances:
+        return fit(False)
+    try:
+        faulty = fit(True)
+        original = faulty.original or faulty.estimates
+    except DDMLError:
+        original = None
+    return departing(fit(False), original, _LOADINGS_NOTE)
+
+
+def warn_if_weak(name: str, statistic: float) -> None:
+    if statistic < WEAK_BELOW:
+        warn(
+            f"The instruments for {name} are weak: the first-stage F is {statistic:.3g}, below {WEAK_BELOW}."
+        )
