@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ddml_py.data.checks import DATE_IN_WORDS
 from ddml_py.errors import DataError
 
+EXACT_DIGITS = 15
 MISSING = ("", ".", "NA", "NaN", "nan", "#N/A", "<NA>")
 """Missing in any column."""
 
@@ -24,9 +27,14 @@ _NUMBER = {
     ".": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII),
     ",": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII),
 }
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
+# Forms such as 01/02/2024 could be read two ways, so they stay text.
+_DATE = re.compile(rf"\d{{4}}[-/]\d\d[-/]\d\d([ T]\d\d:\d\d.*)?|{DATE_IN_WORDS}")
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def is_word(cell: str) -> bool:
+    return cell not in MISSING and cell.lower() not in _MISSING_NUMBERS and not is_number(cell)
 
 
 def is_number(cell: str) -> bool:
@@ -60,11 +68,12 @@ def tidy(cells: pd.DataFrame, names: list[str], decimal: str | None, float32: bo
     cells = cells.set_axis(names, axis=1)
     if "" in names:
         cells = _without_nameless(cells, present[keep].any(axis=0))
-    return _rounded(cells) if float32 else cells
+    # The copy joins the columns in memory, which makes a wide frame far quicker to slice.
+    return (_rounded(cells) if float32 else cells).copy()
 
 
 def _plain(cell: str) -> str:
-    return _SPACED_THOUSANDS.sub("", cell).replace("\u2212", "-")
+    return _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
 
 
 def _stripped(column: pd.Series) -> pd.Series:
@@ -94,8 +103,8 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
     words = [value for value in values if isinstance(value, str)]
     if not words:
         return column.infer_objects() if infer_dtype(values) == "datetime" else pd.to_numeric(column)
-    if len(words) == len(values) and all(_ISO_DATE.fullmatch(word) for word in words):
-        dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+    if len(words) == len(values) and all(_DATE.fullmatch(word) for word in words):
+        dates = pd.to_datetime(column, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
         if dates.count() == column.count():
             return dates
     mark = decimal or decimal_mark(words)
@@ -106,7 +115,10 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
         numbers.append(number)
     if all(word.lower() in _MISSING_NUMBERS for word in words) and len(words) == len(values):
         return column.map(str, na_action="ignore")
-    return np.array([*numbers, np.nan] if (codes < 0).any() else numbers)[codes]
+    typed = np.array([*numbers, np.nan] if (codes < 0).any() else numbers)
+    if typed.dtype.kind != "i" and any(isinstance(n, int) and n > 10**EXACT_DIGITS for n in numbers):
+        return column.map(str, na_action="ignore")  # As floats, long identifiers would run together.
+    return typed[codes]
 
 
 def _number(value: object, mark: str | None) -> float | None:
@@ -118,7 +130,7 @@ def _number(value: object, mark: str | None) -> float | None:
     if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
         return None
     text = text.replace(".", "").replace(",", ".") if mark == "," else text.replace(",", "")
-    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 19 else float(text)
+    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 100 else float(text)
 
 
 def _refuse_total(cells: pd.DataFrame) -> None:

@@ -10,10 +10,14 @@ from ddml_py.arrays import FloatArray
 from ddml_py.data.groups import Group, level_text
 from ddml_py.errors import DataError
 
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_IN_WORDS = rf"\d\d?[ -]?{_MONTH}[ -]?\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+
 _SHOWN = 5
 _NUMBER_OR_DATE = re.compile(
     r"[\s(<>+\u2212$\u20ac\u00a3\u00a5-]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[%)$\u20ac\u00a3\s]*-?"
     r"|\s*\d{1,4}([-/.])\d{1,2}\2\d{1,4}([ T].*)?"
+    rf"|{DATE_IN_WORDS}"
 )
 
 

@@ -61,6 +61,10 @@ class Columns:
             return "number"
         return "category" if isinstance(dtype, pd.CategoricalDtype) else "text"
 
+    def holds_numbers(self, name: str) -> bool:
+        kind = self.kind(name)
+        return self.stored(name).categories.dtype.kind in "fiub" if kind == "category" else kind == "number"
+
     def missing(self, name: str) -> BoolArray:
         return np.asarray(pd.isna(self.stored(name)))
 
@@ -70,6 +74,10 @@ class Columns:
 
     def group(self, name: str, rows: Rows = slice(None)) -> Group:
         """The column's values in sorted order, whatever the order of its categories."""
+        dtype = self._dtypes[self.locate(name)]
+        if dtype.kind in "iu" and self.stored(name).dtype.kind == "f":
+            # Beside a gap, whole numbers are stored as floats, which merge long ones.
+            return encode(name, self.frame.iloc[:, self.locate(name)].array[rows])
         values = self.stored(name)[rows]
         if self.kind(name) == "category":
             values = _simplified(name, pd.Series(np.asarray(values)))
@@ -167,9 +175,10 @@ def _from_objects(column: pd.Series) -> Any:
     content = infer_dtype(values)
     if content in ("date", "datetime", "datetime64", "timedelta", "timedelta64"):
         return _dates(column, content.startswith("date"))
-    if content == "integer" and codes.min() >= 0 and np.abs(values).max() < 2**63:
-        return values.astype(np.int64)[codes]  # float64 would merge long identifiers.
-    if all(isinstance(value, _NUMBER_TYPES) for value in values):
+    long = content == "integer" and np.abs(values).max() > 2**53  # float64 would merge such identifiers.
+    if long and codes.min() >= 0 and np.abs(values).max() < 2**63:
+        return values.astype(np.int64)[codes]
+    if not long and all(isinstance(value, _NUMBER_TYPES) for value in values):
         return np.append(values.astype(np.float64), np.nan)[codes]
     # Empty text is missing, as in Stata.
     text = encode("", np.array([str(value) or None for value in values], dtype=object))

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from ddml_py.data.cells import MISSING, decimal_mark, is_number, tidy
+from ddml_py.data.cells import EXACT_DIGITS, MISSING, decimal_mark, is_number, is_word, tidy
 from ddml_py.data.checks import listing
 from ddml_py.errors import DataError, OptionError, check_choice, import_extra
 
@@ -46,6 +46,16 @@ class TextOptions:
             raise OptionError(f"encoding={self.encoding!r} is not the name of an encoding.") from None
 
 
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    width: int
+    decimal: str | None
+    header_lines: int
+    identifiers: set[int]
+    """Columns with more digits than a float holds, which are read as text at first."""
+
+
 def read_delimited(file: IO[bytes], options: TextOptions) -> pd.DataFrame:
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
     try:
@@ -75,7 +85,7 @@ def _pick_sheet(book: pd.ExcelFile, sheet: str | int | None) -> pd.DataFrame:
     if sheet is not None and sheet not in (*names, *range(len(names))):
         raise DataError(f"it has no sheet {sheet!r}. Its sheets are {listing(names)}.")
     settings: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False, "na_values": [""]}
-    sheets = {name: book.parse(name, **settings) for name in (names if sheet is None else [sheet])}
+    sheets = {name: pd.read_excel(book, name, **settings) for name in (names if sheet is None else [sheet])}
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     # A sheet of notes has one column, and so is no rival to a table.
     tables = {name: cells for name, cells in filled.items() if cells.notna().any().sum() > 1} or filled
@@ -96,25 +106,52 @@ def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
     width = _usual_width(rows)[0]
     at, names = _header(rows, width)
     body = [row for row in rows[at + 1 :] if any(row)]
-    if len(names) < width:  # R names no column for its row names; others end each row with a separator.
-        names = ["", *names] if any(row[width - 1 :] > [""] for row in body) else [*names, ""]
-    decimal = options.decimal or decimal_mark(itertools.islice(itertools.chain(*body), SAMPLED_CELLS))
+    if len(names) < width:
+        names = _with_nameless(names, body, width)
+    sampled = list(itertools.islice(itertools.chain(*body), SAMPLED_CELLS))
+    decimal = options.decimal or decimal_mark(sampled)
+    if decimal is None and separator == ";":
+        _refuse_ambiguous(sampled)
     text.seek(0)
     for _ in range(ends[at]):
         text.readline()
-    cells = _parse(text, separator, len(names), decimal, ends[at])
+    long = {
+        at for row in body for at, cell in enumerate(row) if len(cell) > EXACT_DIGITS and cell.isdecimal()
+    }
+    cells = _parse(text, _Layout(separator, len(names), decimal, ends[at], long))
     return tidy(cells, names, decimal, options.float32)
 
 
-def _parse(text: IO[str], separator: str, width: int, decimal: str | None, skipped: int) -> pd.DataFrame:
+def _with_nameless(names: list[str], body: Rows, width: int) -> list[str]:
+    """Some programs end each row with a separator, and R names no column for its row names."""
+    if not any(row[width - 1 :] > [""] for row in body):
+        return [*names, ""]
+    labels = [row[0] for row in body]
+    if (labels[0] != "1" and not is_word(labels[0])) or len(set(labels)) < len(labels):
+        raise _too_long("data row 1", len(names))
+    return ["", *names]
+
+
+def _refuse_ambiguous(cells: list[str]) -> None:
+    for cell in cells:
+        if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+            raise DataError(
+                f"the mark in {cell} could set off decimals or thousands. Say which one sets off decimals, "
+                "as in read(..., decimal=',')."
+            )
+
+
+def _parse(text: IO[str], layout: _Layout) -> pd.DataFrame:
     """The rows below the header. One spare column takes the cell after a separator that ends a row."""
+    separator, width = layout.separator, layout.width
     try:
         cells = pd.read_csv(
             text,
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(width + 1),
-            decimal=decimal or ".",
+            decimal=layout.decimal or ".",
+            dtype=dict.fromkeys(layout.identifiers, object),
             skipinitialspace=True,
             keep_default_na=False,
             na_values=MISSING,
@@ -123,12 +160,12 @@ def _parse(text: IO[str], separator: str, width: int, decimal: str | None, skipp
         )
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
-            raise _too_long(f"line {int(found[1]) + skipped}", width) from error
+            raise _too_long(f"line {int(found[1]) + layout.header_lines}", width) from error
         raise DataError("a quotation mark opens a value and never closes it.") from error
-    spare = cells.pop(width).notna().to_numpy()
+    spare = cells[width].notna().to_numpy()
     if spare.any() or not isinstance(cells.index, pd.RangeIndex):
         raise _too_long(f"data row {spare.argmax() + 1}", width)
-    return cells
+    return cells.iloc[:, :width]
 
 
 def _too_long(place: str, width: int) -> DataError:
@@ -180,9 +217,24 @@ def _header(rows: Rows, width: int) -> tuple[int, list[str]]:
         row_names = used == len(row) == 2 and not row[0] and bool(named)
         if (2 * len(named) > used or row_names) and len(row) >= width - 1:
             if _is_data(named):
+                if short := [above for above in rows[:at] if 1 < len(above) < width]:
+                    raise _too_long(f"row {at + 1}", len(short[-1]))
                 raise DataError(f"row {at + 1} holds values, not names: {listing(named)}. Add a header row.")
+            _refuse_second_header([below for below in rows[at + 1 :] if any(below)])
             return at, [" ".join(cell.split()) for cell in row]
     raise DataError("no row names the columns." if used else "it is empty.")
+
+
+def _refuse_second_header(body: Rows) -> None:
+    if len(body) < 3 or any(is_number(cell) for cell in body[0]):
+        return
+    columns = zip(*body[:3], strict=False)
+    above_numbers = [first for first, *below in columns if is_word(first) and all(map(is_number, below))]
+    if len(above_numbers) > 1:
+        raise DataError(
+            f"the row below the names holds {listing(above_numbers)} above numbers. "
+            "Delete it if it gives units or labels."
+        )
 
 
 def _is_data(cells: list[str]) -> bool:

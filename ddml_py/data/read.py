@@ -130,7 +130,7 @@ def _read_stata(file: IO[bytes]) -> pd.DataFrame:
         # pandas has no public way to tell which set of labels, or which type, a variable has.
         set_names, types = reader._lbllist, reader._typlist  # type: ignore[attr-defined]
     # The square of a byte would wrap around in pandas, as it never does in Stata.
-    frame = frame.astype({name: np.int64 for name, dtype in frame.dtypes.items() if dtype.kind == "i"})
+    frame = frame.astype({name: np.int64 for name, dtype in frame.dtypes.items() if dtype.kind == "i"}).copy()
     frame.attrs = {
         "variable_labels": {name: label for name, label in labels.items() if label},
         "value_labels": {

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import BoolArray
 from ddml_py.data.columns import Columns
 from ddml_py.data.groups import Group
 from ddml_py.data.sample import Needs, Sample, grouping, select_sample
-from ddml_py.errors import FormulaError, OptionError, check_choice, suggestion
+from ddml_py.errors import DataError, FormulaError, OptionError, check_choice, suggestion
 from ddml_py.formula.block import Block, build_block
 from ddml_py.formula.parts import Formula, parse_formula
 from ddml_py.formula.roles import Roles, Terms, refuse_two_roles, resolve
@@ -59,7 +60,7 @@ def build_design(
     controls = list(lists if control_lists is None else control_lists)
     roles = resolve(formula, columns, lists, keys or {}, weights)
     if check_roles:
-        refuse_two_roles(formula, roles, controls)
+        refuse_two_roles(roles, controls)
     if outcome is not None:
         roles = _with_one_outcome(roles, outcome)
     filled = ["controls", *controls] if missing == "fill" else []
@@ -70,6 +71,7 @@ def build_design(
         name: build_block(terms, values[name in filled], _margins(roles, name))
         for name, terms in roles.columns.items()
     }
+    _check_widths(blocks)
     groups = {
         name: tuple(grouping(columns, term.variables, sample.selector) for term in terms)
         for name, terms in roles.groups.items()
@@ -111,6 +113,21 @@ def _margins(roles: Roles, name: str) -> set[Identity]:
     }
     lists = [roles.columns[role] for role in (name, *beside.get(name, ()))] + [roles.groups["effects"]]
     return {term.identity for terms in lists for term in terms}
+
+
+def _check_widths(blocks: dict[str, Block]) -> None:
+    """Each outcome is one column, and a factor of one level leaves no role empty."""
+    outcomes = blocks["outcomes"]
+    for term, width in zip(
+        outcomes.terms, np.bincount(outcomes.term_of, minlength=len(outcomes.terms)), strict=True
+    ):
+        if width != 1:
+            raise FormulaError(
+                f"The outcome {term.name} gives {width} columns, not one. Name a level, as in 2.g."
+            )
+    for role in ("treatments", "endogenous", "instruments"):
+        if blocks[role].terms and not blocks[role].names:
+            raise DataError(f"{blocks[role].terms[0].name} does not vary in the rows used: it has one level.")
 
 
 def _labels(frame: pd.DataFrame, roles: Roles) -> dict[str, str]:

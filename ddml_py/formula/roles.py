@@ -75,24 +75,22 @@ def resolve(
             found[role] = resolver.role(role, lambda: rest(ROLES))
     if not found["outcomes"]:
         raise FormulaError(f"The formula '{formula.text}' is left with no outcome.")
-    # Without a bar the treatments are a lasso's regressors, from which other lists pick.
-    beside = [role for role in _TARGETS if role != "treatments" or formula.controls]
-    reading = Reading(formula.python_terms, formula.stata, rest=lambda: rest(beside))
+    reading = Reading(formula.python_terms, formula.stata, rest=lambda: rest(_TARGETS))
     own = {name: read_list(items, columns, resolver.names, reading) for name, items in lists.items()}
     return Roles({role: found[role] for role in ROLES[:-1]} | own, groups)
 
 
-def refuse_two_roles(formula: Formula, roles: Roles, control_lists: Collection[str]) -> None:
+def refuse_two_roles(roles: Roles, control_lists: Collection[str]) -> None:
     """Refuse an outcome, treatment or instrument that another list holds, alone or in a product."""
     lists = roles.columns
     for role in _TARGETS:
         others = ["controls", *control_lists]
         if role == "outcomes":
             others += ["treatments", "endogenous", "instruments"]
-        elif role == "treatments" and not formula.controls:
-            others = []
         elif role == "endogenous":
             others += ["treatments", "instruments"]
+        elif role == "instruments":
+            others += ["treatments"]
         for other in others:
             if clash := _first_clash(lists[role], lists[other]):
                 raise FormulaError(_two_roles(role, other, *clash))
@@ -150,9 +148,15 @@ def _first_clash(targets: Terms, others: Terms) -> tuple[Term, Term] | None:
     for other in others if targets else ():
         for name in other.variables:
             for target in by_variable.get(name, ()):
-                if set(target.variables) <= set(other.variables):
+                if set(target.variables) <= set(other.variables) and not _other_levels(target, other):
                     return target, other
     return None
+
+
+def _other_levels(target: Term, other: Term) -> bool:
+    """Whether they pick different levels of one factor, as when one arm is studied and another held fixed."""
+    picked = {part.variable: part.level for part in target.parts if part.level is not None}
+    return any(part.level not in (None, picked.get(part.variable, part.level)) for part in other.parts)
 
 
 def _two_roles(role: str, other: str, target: Term, term: Term) -> str:

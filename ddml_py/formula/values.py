@@ -28,8 +28,8 @@ class Values:
 
     def numbers(self, name: str) -> FloatArray:
         values = self.columns.numbers(name, self.rows)
-        if self.fill and (gaps := self._gaps(name)).any():
-            return np.where(gaps, values[~gaps].mean(), values)
+        if self.fill and (gaps := np.isnan(values)).any():
+            return np.where(gaps, self.stand_in(name), values)
         return values
 
     def factor(self, part: Part) -> Group:
@@ -89,7 +89,7 @@ class Values:
 
     def stand_in(self, name: str) -> float:
         """The number that fills the variable's gaps."""
-        if self.columns.kind(name) != "number":
+        if not self.columns.holds_numbers(name):
             return 0.0
         return float(self.columns.numbers(name, self.rows)[~self._gaps(name)].mean())
 
