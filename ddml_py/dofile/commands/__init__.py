@@ -1,0 +1,1 @@
+"""The commands of a do-file, one module for each family."""

@@ -1,0 +1,204 @@
+"""Labels, and conversions between codes and text."""
+
+import re
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.dataset import Column, Variable, promoted
+from ddml_py.dofile.errors import DoFileError, Unsupported
+from ddml_py.dofile.expressions import chosen_mask
+from ddml_py.dofile.formats import formatted
+from ddml_py.dofile.functions import real
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, read_options
+from ddml_py.dofile.values import missing_high, textual
+from ddml_py.dofile.varlists import new_names, required_names
+from ddml_py.dofile.words import (
+    bound_words,
+    first_word,
+    matching,
+    number,
+    numlist,
+    partition,
+    tokens,
+    unquote,
+    words,
+)
+
+
+@command("LAbel VARiable", "text")
+def label_variable(session: Session, call: Call) -> None:
+    name, label = first_word(call.text)
+    session.data.change(name, label=unquote(label)[:80])
+
+
+@command("LAbel DEfine", "text")
+def define_label(session: Session, call: Call) -> None:
+    main, _, option_text = partition(call.text, ",")
+    options = read_options(option_text, "Add modify replace nofix", call.name)
+    name, rest = first_word(main)
+    items = words(re.sub(r'^(-?\d+)"|(?<=\s)(-?\d+)"(?=[^"]*"(?:\s|$))', r'\1\2 "', rest))
+    if len(items) % 2:
+        raise DoFileError("label define needs pairs of a number and a text.")
+    pairs = {
+        number(code): text for code, text in zip(items[::2], items[1::2], strict=True) if code[:1] != "."
+    }
+    known = session.data.value_labels
+    if name in known and not options.keys() & {"add", "modify", "replace"}:
+        raise DoFileError(f"Label {name} is already defined.", 110)
+    known[name] = {**({} if "replace" in options else known.get(name, {})), **pairs}
+
+
+@command("LAbel VALues", options="nofix")
+def attach_label(session: Session, call: Call) -> None:
+    listed, _, label = call.main.rpartition(" ")
+    for name in required_names(session.data, listed or label):
+        session.data.change(name, value_label=label.strip(".") if listed else "")
+
+
+@command("LAbel drop")
+def drop_labels(session: Session, call: Call) -> None:
+    for name in matching(call.main, session.data.value_labels):
+        del session.data.value_labels[name]
+
+
+@command("ENcode", "main if in", "Generate() Label()")
+def encode(session: Session, call: Call) -> None:
+    data, name = session.data, call.options.get("generate", "")
+    texts = np.where(chosen_mask(session, call), textual(data[call.main].values), "")
+    label = call.options.get("label", name)
+    codes = {text: code for code, text in data.value_labels.get(label, {}).items()}
+    unseen = sorted(set(texts) - {"", *codes})
+    codes |= {text: code for code, text in enumerate(unseen, int(max(codes.values(), default=0)) + 1)}
+    data.add(
+        name,
+        np.array([codes.get(text, np.nan) for text in texts], float),
+        "long",
+        data[call.main].label,
+        label,
+    )
+    data.value_labels[label] = {code: text for text, code in codes.items()}
+
+
+@command("DECode", options="Generate()")
+def decode(session: Session, call: Call) -> None:
+    data = session.data
+    if not (labels := data.labelled(call.main)):
+        raise DoFileError(f"{call.main} has no value labels.", 182)
+    texts = np.array([labels.get(code, "") for code in data.numbers(call.main)], dtype=object)
+    data.add(call.options.get("generate", ""), texts, "str", data[call.main].label)
+
+
+def _converted(session: Session, call: Call) -> list[tuple[str, str]]:
+    """Each variable, and the name under which its converted values go."""
+    if ("generate" in call.options) == ("replace" in call.options):
+        raise DoFileError(f"{call.name} needs either generate() or replace.")
+    names = required_names(session.data, call.main or "_all")
+    targets = new_names(call.options["generate"]) if "generate" in call.options else names
+    if len(targets) != len(names):
+        raise DoFileError("generate() needs one new name for each variable.")
+    for target in targets if "generate" in call.options else ():
+        session.data.check_new(target)
+    return list(zip(names, targets, strict=True))
+
+
+@command("destring", options="Generate() replace force Ignore() float")
+def destring(session: Session, call: Call) -> None:
+    ignored = dict.fromkeys(map(ord, "".join(words(call.options.get("ignore", "")))))
+    for name, target in _converted(session, call):
+        old = session.data[name]
+        if not old.is_text:
+            session.say(f"{name} already numeric; no change")
+            continue
+        texts = [text.translate(ignored).strip() for text in old.values]
+        values = np.array([real(text) for text in texts], float)
+        if "force" not in call.options and any(
+            texts[k] not in ("", ".") for k in np.flatnonzero(np.isnan(values))
+        ):
+            session.say(f"{name}: contains nonnumeric characters; no change")
+            continue
+        storage = promoted("byte", values)
+        storage = "double" if storage == "float" and "float" not in call.options else storage
+        session.data.variables[target] = Variable(values, storage, old.label)
+        session.data.assign(target, values)
+
+
+@command("tostring", options="Generate() replace force format()")
+def tostring(session: Session, call: Call) -> None:
+    for name, target in _converted(session, call):
+        old = session.data[name]
+        texts = [formatted(value, call.options.get("format", "%12.0g")).strip() for value in old.values]
+        if old.is_text:
+            session.say(f"{name} already string; no change")
+        elif "force" in call.options or np.array_equal(
+            [real(text) for text in texts], old.values, equal_nan=True
+        ):
+            session.data.variables[target] = Variable(np.array(texts, dtype=object), "str", old.label)
+        else:
+            session.say(f"{name} cannot be converted reversibly; no change")
+
+
+@command("recode", "main if in", "Generate() PREfix()")
+def recode(session: Session, call: Call) -> None:
+    listed, bracket, rest = call.main.partition("(")
+    if not bracket:
+        raise Unsupported("recode needs each rule in brackets here, as in (1/3 = 0).")
+    rules = [partition(rule.strip("()"), "=") for rule in bound_words((bracket + rest).replace(")(", ") ("))]
+    data, chosen = session.data, chosen_mask(session, call)
+    names = required_names(data, listed)
+    targets = new_names(call.options.get("generate", "")) or [
+        call.options.get("prefix", "") + name for name in names
+    ]
+    if len(targets) != len(names) or not all(rule[2] for rule in rules):
+        raise DoFileError("recode needs rules such as (1/3 = 0), and one new name for each variable.")
+    for name, target in zip(names, targets, strict=True):
+        old, pending, labels = data.numbers(name), chosen.copy(), {}
+        new = old.copy() if target == name else np.where(chosen, old, np.nan)
+        for sources, _, result in rules:
+            code, *label = tokens(result)
+            hit = pending & _matches(old, sources)
+            new[hit], pending[hit] = _code(old, code), False
+            labels |= {_code(old, code): unquote(text) for text in label}
+        if target == name:
+            data.assign(name, new)
+        else:
+            data.add(target, new, promoted(data[name].storage, new), value_label=target if labels else "")
+            data.value_labels |= {target: labels} if labels else {}
+
+
+def _code(values: FloatArray, word: str) -> float:
+    if word in ("min", "max"):
+        return float((np.fmin if word == "min" else np.fmax).reduce(values, initial=np.nan))
+    return np.nan if word == "." else number(word)
+
+
+def _matches(values: FloatArray, sources: str) -> BoolArray:
+    if sources in ("else", "*") or sources.startswith(("miss", "nonm")):
+        return (
+            np.isnan(values) == sources.startswith("m") if sources[0] in "mn" else np.ones(len(values), bool)
+        )
+    hit = np.zeros(len(values), bool)
+    for item in "/".join(part.strip() for part in sources.split("/")).split():
+        ends = [missing_high(_code(values, word)) for word in item.split("/")]
+        hit |= (missing_high(values) >= min(ends)) & (missing_high(values) <= max(ends))
+    return hit
+
+
+@command("mvdecode, mvencode", "main if in", "mv() Override")
+def swap_missing(session: Session, call: Call) -> None:
+    codes = numlist(call.options.get("mv", ""))
+    if not codes:
+        raise DoFileError(f"{call.name} needs mv() with a number.")
+    data, chosen = session.data, chosen_mask(session, call)
+    for name in required_names(data, call.main):
+        values: Column = data[name].values
+        if data[name].is_text:
+            session.say(f"{name}: string variable ignored")
+        elif call.name == "mvdecode":
+            data.assign(name, np.where(chosen & np.isin(values, codes), np.nan, values))
+        elif "override" in call.options or not np.any(chosen & (values == codes[0])):
+            data.assign(name, np.where(chosen & np.isnan(values), codes[0], values))
+        else:
+            raise DoFileError(f"{name} already has the value {codes[0]:g}. Add the option override.", 9)

@@ -1,0 +1,78 @@
+"""The table of commands, and what each accepts."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ddml_py.dofile.errors import DoFileError, Unsupported
+from ddml_py.dofile.expressions import compiled
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, cut_clauses, option_table, read_options
+from ddml_py.dofile.words import first_word, spellings
+
+Handler = Callable[[Session, Call], None]
+
+
+@dataclass(frozen=True)
+class Command:
+    """`takes` lists "main", "if", "in", "weight", "using", and "by" or "repeat" (once for each `by` group).
+
+    With "text" instead, the handler reads the line itself. Options in `looks` change only the
+    layout, and are passed over with a note.
+    """
+
+    name: str
+    run: Handler
+    takes: frozenset[str]
+    options: str
+    looks: str
+
+    def read(self, session: Session, call: Call) -> Call:
+        if call.by and not self.takes & {"by", "repeat"}:
+            raise Unsupported(f"{self.name} cannot be combined with by here.", 190)
+        if "text" in self.takes:
+            return call
+        cut_clauses(call)
+        if refused := sorted(call.clauses() - self.takes):
+            raise Unsupported(f"'{refused[0]}' is not supported with {self.name}.", 101)
+        if call.main and "main" not in self.takes:
+            raise DoFileError(f"{self.name} does not take '{call.main}'.", 101)
+        call.options = read_options(call.option_text, f"{self.options} {self.looks}", self.name)
+        if self.looks and (
+            idle := [name for name in call.options if name in option_table(self.looks).values()]
+        ):
+            session.note(
+                f"Options of {self.name} that only change its layout have no effect here: {', '.join(idle)}."
+            )
+        for expression in filter(None, (call.condition, call.weight)):
+            compiled(expression)
+        return call
+
+
+COMMANDS: dict[tuple[str, ...], Command] = {}
+
+
+def command(
+    names: str, takes: str = "main", options: str = "", looks: str = ""
+) -> Callable[[Handler], Handler]:
+    """Register a handler. Names are separated by commas; capitals mark the shortest abbreviation.
+
+    A handler reads all of its syntax before it touches the data, because a dry run ends there.
+    """
+
+    def register(handler: Handler) -> Handler:
+        for name in names.split(","):
+            entry = Command(name.strip().lower(), handler, frozenset(takes.split()), options, looks)
+            COMMANDS.update(dict.fromkeys(itertools.product(*map(spellings, name.split())), entry))
+        return handler
+
+    return register
+
+
+def look_up(text: str) -> tuple[Command | None, str]:
+    """The command that a line begins with, and the rest of the line."""
+    word, rest = first_word(text)
+    second, after = first_word(rest)
+    if (word, second) in COMMANDS:
+        return COMMANDS[word, second], after
+    return COMMANDS.get((word,)), rest

@@ -1,0 +1,83 @@
+"""Commands that are passed over with a note, and those that are never run."""
+
+import re
+
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.errors import Skipped, Unsupported
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, typed_options
+from ddml_py.dofile.words import mask_quotes, partition
+
+_GRAPHS = """GRaph, TWoway, SCatter, line, HISTogram, kdensity, lowess, lpoly, coefplot, marginsplot, binscatter,
+binscatter2, binsreg, tsline, xtline, rvfplot, avplot, qnorm, grc1leg, grc1leg2, grstyle, heatplot, spmap,
+gr_edit, colorpalette, ddml overlap"""
+_SET_UP = """log, cmdlog, which, findfile, findit, search, help, adopath, sysdir, about, pwd, ls, dir, timer, more,
+pause, sleep, cls, discard, NOTEs, char, translate, view, BRowse, window, label data, label list, label dir,
+macro list, macro dir, estimates dir, eststo dir, matrix dir, program dir, python query, python which,
+python search, python set, mata clear, mata set, mata mlib, ddml which, compress"""
+_INSTALLS = "ssc, net, github, ado, update, adoupdate, ddml update"
+_REPORTS = """Describe, codebook, inspect, misstable, mdesc, lookfor, tabstat, table, tab1, tab2, CORrelate, pwcorr,
+pwcorr_a, spearman, xtdescribe, xtdes, xtsum, xttab, sum2docx, corr2docx, reg2docx, t2docx, fre, distinct, unique,
+duplicates report, duplicates list, duplicates examples, estat, vif, hausman, ttest, ranksum, ci, centile, pstest,
+iebaltab, lassocoef, lassoinfo, lassoknots, lassogof, putdocx, putexcel, putpdf"""
+_MAKES_SOMETHING = re.compile(r"(?:save)?gen\w*|post")
+_HOUSEKEEPING = re.compile(r"(?:mkdir|rmdir|rm|del|ls|dir|pdflatex|pip3?|open|start)\b[^;&|>]*")
+_MATA_THAT_ONLY_LOOKS = ("whichddml", "keys", "get")
+
+
+def _skip_unless_it_makes_something(call: Call, reason: str) -> None:
+    for name, _ in typed_options(
+        partition(call.text, ",")[2] if "gen" in call.text or "post" in call.text else ""
+    ):
+        if _MAKES_SOMETHING.fullmatch(name):
+            raise Unsupported(
+                f"{call.name} is not run, so its option {name} cannot make anything. Remove it."
+            )
+    raise Skipped(reason)
+
+
+@command(_GRAPHS, "text by")
+def graph(session: Session, call: Call) -> None:
+    _skip_unless_it_makes_something(call, "graphs are not drawn.")
+
+
+@command(_SET_UP, "text")
+def set_up(session: Session, call: Call) -> None:
+    raise Skipped(f"{call.name} changes no result here.")
+
+
+@command(_INSTALLS, "text")
+def install(session: Session, call: Call) -> None:
+    raise Skipped("nothing is installed.")
+
+
+@command("erase, rm, rmdir", "text")
+def erase(session: Session, call: Call) -> None:
+    raise Skipped("nothing is erased.")
+
+
+@command(_REPORTS, "text by")
+def report(session: Session, call: Call) -> None:
+    session.returned_lost_to = call.name
+    _skip_unless_it_makes_something(call, f"{call.name} only prints or writes a report.")
+
+
+@command("SHell, winexec, xshell", "text")
+def shell(session: Session, call: Call) -> None:
+    if _HOUSEKEEPING.fullmatch(call.text):
+        raise Skipped("no shell command is run.")
+    raise Unsupported(
+        "No shell command is run, and this one could change the data. Run it yourself and remove it."
+    )
+
+
+@command("mata, python", "text")
+def other_language(session: Session, call: Call) -> None:
+    code = mask_quotes(call.text.removeprefix(":")).strip()
+    is_block = call.statement is not None and call.statement.body is not None
+    changes = set(re.findall(r"(\w+)\s*\(", code)) - set(_MATA_THAT_ONLY_LOOKS) or re.search(
+        r"[.\]]\w*\s*=", code
+    )
+    if call.name == "mata" and not is_block and (not changes or code.startswith("mata ")):
+        raise Skipped("Mata is never run, and this line changes no data.")
+    raise Unsupported(f"{call.name.title()} is never run, and this code could change the data. Remove it.")

@@ -1,0 +1,267 @@
+"""The data in memory, with Stata's storage types."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.data.read import as_frame, read
+from ddml_py.dofile.errors import MAX_CELLS, MAX_VARIABLES, DoFileError, check_limit
+from ddml_py.dofile.words import check_name
+from ddml_py.errors import suggestion
+
+Column = NDArray[Any]  # float64 with NaN for missing, or objects that are all `str`
+
+INTEGER_RANGES = {"byte": (-127, 100), "int": (-32767, 32740), "long": (-2147483647, 2147483620)}
+NUMERIC_TYPES = (*INTEGER_RANGES, "float", "double")
+_LARGEST_FLOAT = 1.7014117331926443e38
+_STATA_EPOCH = pd.Timestamp("1960-01-01")
+_loads = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column. Its values are never written to, so copies of the data can share them."""
+
+    values: Column
+    storage: str
+    label: str = ""
+    value_label: str = ""
+    format: str = ""
+
+    @property
+    def is_text(self) -> bool:
+        return self.storage == "str"
+
+    @property
+    def type_name(self) -> str:
+        return (
+            f"str{max([1, *(len(text.encode()) for text in self.values)])}" if self.is_text else self.storage
+        )
+
+
+def is_missing(values: Column) -> BoolArray:
+    return np.asarray(values == "" if values.dtype == object else np.isnan(values))
+
+
+def blank(storage: str, size: int) -> Column:
+    return np.full(size, "", dtype=object) if storage == "str" else np.full(size, np.nan)
+
+
+def as_stored(values: Column, storage: str) -> Column:
+    """The values that a variable of this type would hold: rounded, cut to whole numbers, or missing."""
+    if storage == "float":
+        return np.where(np.abs(values) <= _LARGEST_FLOAT, values, np.nan).astype(np.float32).astype(float)
+    if storage in INTEGER_RANGES:
+        low, high = INTEGER_RANGES[storage]
+        whole = np.trunc(values)
+        return np.where((whole >= low) & (whole <= high), whole, np.nan)
+    return values
+
+
+def promoted(storage: str, values: Column) -> str:
+    """The type that `replace` moves to for these values. A float stays a float."""
+    if storage not in INTEGER_RANGES:
+        return storage
+    for wider in NUMERIC_TYPES[NUMERIC_TYPES.index(storage) : 3]:
+        if np.array_equal(as_stored(values, wider), values, equal_nan=True):
+            return wider
+    whole = np.array_equal(np.trunc(values), values, equal_nan=True)
+    return "double" if storage == "long" or whole else "float"
+
+
+def ranks(values: Column) -> IntArray:
+    """Codes from 0 in Stata's sort order, where missing numbers come last and empty strings first."""
+    codes, levels = pd.factorize(values, sort=True)
+    return np.where(codes < 0, len(levels), codes).astype(np.int64)
+
+
+def joint_ranks(columns: Iterable[Column], size: int) -> IntArray:
+    """Codes from 0 for the combinations of several columns, in sort order."""
+    codes = np.zeros(size, np.int64)
+    for column in columns:
+        codes = ranks(codes * (size + 1) + ranks(column))
+    return codes
+
+
+@dataclass
+class Dataset:
+    """Variables in order. `identities` follow the rows through sorts and drops, for `e(sample)`."""
+
+    variables: dict[str, Variable] = field(default_factory=dict)
+    identities: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
+    value_labels: dict[str, dict[float, str]] = field(default_factory=dict)
+    panel: str = ""
+    time: str = ""
+    delta: float = 1.0
+    tied_sort: bool = False
+
+    @classmethod
+    def of(cls, variables: dict[str, Variable], size: int) -> "Dataset":
+        check_limit(size * max(len(variables), 10), MAX_CELLS, "values in the data")
+        return cls(variables, np.arange(size) + next(_loads) * MAX_CELLS)
+
+    @classmethod
+    def read(cls, source: Any) -> "Dataset":
+        """From a frame, a path or a URL. Numbers in a text file become floats, as they do in Stata."""
+        is_file = isinstance(source, str | Path)
+        return cls.from_frame(read(source, float32=True) if is_file else as_frame(source))
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> "Dataset":
+        data = cls.of({}, len(frame))
+        labels, value_labels, types = (
+            frame.attrs.get(key, {}) for key in ("variable_labels", "value_labels", "storage_types")
+        )
+        if frame.columns.has_duplicates:
+            raise DoFileError(
+                f"The data has several columns named {frame.columns[frame.columns.duplicated()][0]}."
+            )
+        # pandas copies `attrs` into each column that it hands out.
+        for name, series in pd.DataFrame(frame, copy=False).items():
+            named = dict(value_labels.get(name, {}))
+            if (
+                isinstance(series.dtype, pd.CategoricalDtype)
+                and series.cat.categories.inferred_type == "string"
+            ):
+                named = dict(enumerate(series.cat.categories, 1))
+                series = (series.cat.codes.astype("Int32") + 1).replace(0, pd.NA)
+            if named:
+                data.value_labels[str(name)] = named
+            values, storage = _column(series)
+            if storage != "str" and types.get(name) in INTEGER_RANGES:
+                storage = promoted(types[name], values)
+                storage = "double" if storage == "float" else storage
+            data.variables[str(name)] = Variable(
+                values, storage, labels.get(name, ""), str(name) if named else ""
+            )
+        return data
+
+    @property
+    def size(self) -> int:
+        return len(self.identities)
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[self.full_name(name)]
+
+    def full_name(self, typed: str) -> str:
+        """The variable that a name, or the unique start of one, stands for."""
+        if typed in self.variables:
+            return typed
+        matches = [name for name in self.variables if typed and name.startswith(typed)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise DoFileError(f"'{typed}' is an ambiguous abbreviation: {', '.join(matches[:5])}.", 111)
+        hint = (
+            suggestion(typed, self.variables) if self.variables else " No data is loaded; --data supplies it."
+        )
+        raise DoFileError(f"Variable {typed} not found.{hint}", 111)
+
+    def numbers(self, name: str) -> FloatArray:
+        if self[name].is_text:
+            raise DoFileError(f"Type mismatch: {name} is a string variable.", 109)
+        return self[name].values
+
+    def add(self, name: str, values: Column, storage: str, label: str = "", value_label: str = "") -> None:
+        self.check_new(name)
+        check_limit(len(self.variables) + 1, MAX_VARIABLES, "variables")
+        check_limit((len(self.variables) + 1) * self.size, MAX_CELLS, "values in the data")
+        self.variables[name] = Variable(as_stored(values, storage), storage, label, value_label)
+
+    def check_new(self, name: str) -> None:
+        if check_name(name) in self.variables:
+            raise DoFileError(f"Variable {name} is already defined.", 110)
+        if name in (
+            *NUMERIC_TYPES,
+            "_n",
+            "_N",
+            "_b",
+            "_se",
+            "_cons",
+            "_pi",
+            "_rc",
+            "_all",
+            "if",
+            "in",
+            "using",
+        ):
+            raise DoFileError(f"'{name}' is a reserved word, so it cannot name a variable.")
+
+    def change(self, name: str, **fields: Any) -> None:
+        self.variables[self.full_name(name)] = replace(self[name], **fields)
+
+    def assign(self, name: str, values: Column) -> int:
+        """Give a variable new values as `replace` does, and count the real changes."""
+        old = self[name]
+        storage = promoted(old.storage, values)
+        values = as_stored(values, storage)
+        self.change(name, values=values, storage=storage)
+        return int(np.sum((values != old.values) & ~(is_missing(values) & is_missing(old.values))))
+
+    def select(self, names: Iterable[str]) -> None:
+        """Keep these variables, in this order."""
+        self.variables = {name: self.variables[name] for name in names}
+        if not self.variables:
+            self.identities = self.identities[:0]
+
+    def take(self, rows: IntArray) -> None:
+        """Keep these rows, in this order."""
+        self.variables = {name: replace(old, values=old.values[rows]) for name, old in self.variables.items()}
+        self.identities = self.identities[rows]
+
+    def extend(self, count: int) -> None:
+        """Add empty rows."""
+        check_limit((self.size + count) * max(len(self.variables), 10), MAX_CELLS, "values in the data")
+        for name, old in self.variables.items():
+            self.variables[name] = replace(old, values=np.append(old.values, blank(old.storage, count)))
+        self.identities = np.append(self.identities, Dataset.of({}, count).identities)
+
+    def groups(self, names: Sequence[str]) -> IntArray:
+        return joint_ranks([self[name].values for name in names], self.size)
+
+    def sort(self, codes: IntArray) -> None:
+        order = np.argsort(codes, kind="stable")
+        if np.any(np.diff(codes) < 0):
+            self.take(order)
+            self.tied_sort = bool(np.any(np.diff(codes[order]) == 0))
+
+    def labelled(self, name: str) -> dict[float, str]:
+        return self.value_labels.get(self[name].value_label, {})
+
+    def copy(self) -> "Dataset":
+        return replace(self, variables=dict(self.variables), value_labels=dict(self.value_labels))
+
+    def frame(
+        self, names: Iterable[str] | None = None, extra: dict[str, Column] | None = None
+    ) -> pd.DataFrame:
+        """The data as pandas sees it, with Stata's labels in `attrs`. It shares memory: never write to it."""
+        chosen = {name: self.variables[name] for name in (self.variables if names is None else names)}
+        columns = {
+            name: np.where(old.values == "", None, old.values) if old.is_text else old.values  # type: ignore[call-overload]
+            for name, old in chosen.items()
+        }
+        frame = pd.DataFrame(columns | (extra or {}), index=pd.RangeIndex(self.size), copy=False)
+        frame.attrs["variable_labels"] = {name: old.label for name, old in chosen.items() if old.label}
+        frame.attrs["value_labels"] = {name: labels for name in chosen if (labels := self.labelled(name))}
+        return frame
+
+
+def _column(series: pd.Series) -> tuple[Column, str]:
+    if isinstance(series.dtype, pd.CategoricalDtype) or series.dtype == object:
+        series = series.astype(object).convert_dtypes()
+    if pd.api.types.is_datetime64_any_dtype(series):
+        series = (series.dt.tz_localize(None) - _STATA_EPOCH) / pd.Timedelta(days=1)
+    if not pd.api.types.is_numeric_dtype(series):
+        return series.astype(object).where(series.notna(), "").map(str).to_numpy(dtype=object), "str"
+    values = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    values[np.isinf(values)] = np.nan
+    if pd.api.types.is_float_dtype(series):
+        return values, "float" if series.dtype.itemsize <= 4 else "double"
+    return values, promoted({2: "int", 4: "long"}.get(series.dtype.itemsize, "byte"), values)

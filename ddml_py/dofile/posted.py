@@ -1,0 +1,84 @@
+"""An estimation's results, as the later commands of a do-file see them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import DoFileError
+from ddml_py.dofile.values import Matrix, Value, finite
+from ddml_py.results.estimates import Estimates
+
+
+@dataclass(frozen=True)
+class Slack:
+    """A reason why figures may differ from Stata's, and by how many standard errors at most."""
+
+    reach: float
+    cause: str
+
+
+@dataclass(frozen=True)
+class Posted:
+    """`results` is Stata's `e()`. `sample` holds the identities of the rows used."""
+
+    fit: Any
+    estimates: Estimates
+    results: dict[str, Value]
+    sample: IntArray
+    printed: Callable[[], str]
+    predict: Callable[[Dataset, dict[str, str]], FloatArray] | None = None
+    title: str = ""
+    slack: tuple[Slack, ...] = ()
+    departures: tuple[str, ...] = ()
+    other_estimates: tuple[Estimates, ...] = field(default=(), repr=False)  # printed beside the main ones
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.estimates.terms
+
+    @cached_property
+    def coefficients(self) -> FloatArray:
+        return np.asarray(self.estimates.coef)
+
+    @cached_property
+    def errors(self) -> FloatArray:
+        return self.estimates.se
+
+    def position(self, typed: str) -> int:
+        """Where a term is, whether typed in full, abbreviated, or with other prefixes and order of parts."""
+        typed = "".join(typed.rpartition(":")[2].strip(' "').split())
+        if typed in self.terms:
+            return self.terms.index(typed)
+        matches = [k for k, term in enumerate(self.terms) if term_key(term) == term_key(typed)]
+        matches = matches or [k for k, term in enumerate(self.terms) if typed and term.startswith(typed)]
+        if len(matches) != 1:
+            raise DoFileError(f"[{typed}] not found among the coefficients: {' '.join(self.terms[:8])}.", 111)
+        return matches[0]
+
+    def table(self) -> Matrix:
+        """Stata's `r(table)`."""
+        estimates = self.estimates
+        with np.errstate(all="ignore"):
+            low, high = estimates.interval()
+            rows = {
+                "b": estimates.coef,
+                "se": estimates.se,
+                "z" if estimates.dof is None else "t": estimates.statistic,
+                "pvalue": estimates.pvalue,
+                "ll": low,
+                "ul": high,
+                "df": np.full(len(low), estimates.dof or np.nan),
+                "crit": finite((high - estimates.coef) / estimates.se),
+                "eform": np.zeros(len(low)),
+            }
+        return Matrix.of(list(rows.values()), tuple(rows), self.terms)
+
+
+def term_key(term: str) -> list[str]:
+    return sorted(re.sub(r"^c\.|^i(?=\d)|(?<=\d)bn?(?=\.)", "", part) for part in term.split("#"))

@@ -1,0 +1,155 @@
+"""Running a do-file, or rehearsing it without data."""
+
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ddml_py.dofile.errors import LimitError
+from ddml_py.dofile.interpreter import Interpreter
+from ddml_py.dofile.lines import read_statements
+from ddml_py.dofile.paths import Paths, is_url, read_text
+from ddml_py.dofile.session import VERDICTS, Output, Rehearsal, Session
+from ddml_py.errors import DataError, OptionError, check_choice
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class DoResult:
+    """What a do-file leaves behind."""
+
+    log: str
+    data: pd.DataFrame
+    fit: Any
+    """The last estimation, as its formula call would return it; None if there was none."""
+    stored: dict[str, Any]
+    """The fits kept by `estimates store` and `eststo`."""
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.log
+
+    def __repr__(self) -> str:
+        return (
+            f"<DoResult: .log, .data ({len(self.data):,} rows), .fit, .stored ({len(self.stored)}), .notes>"
+        )
+
+
+class Step(NamedTuple):
+    file: str
+    line: int
+    command: str
+    verdict: str
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class DryRun:
+    """Whether each command would run, be skipped or stop the run."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def stops(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.verdict == "stop")
+
+    def __repr__(self) -> str:
+        lines = []
+        for step in self.steps:
+            command = " ".join(step.command.split())
+            lines.append(
+                f"{step.verdict:<5}{step.file}:{step.line:<5} {command[:70]}{'...' * (len(command) > 70)}"
+            )
+            lines += [f"{'':9}{step.reason}"] if step.reason else []
+        run, skip, stop = (Counter(step.verdict for step in self.steps)[verdict] for verdict in VERDICTS)
+        return "\n".join(
+            [*lines, "", f"{run} would run, {skip} would be skipped, {stop} would stop the run."]
+        )
+
+
+@contextmanager
+def open_session(
+    script: Path,
+    data: Any = None,
+    data_dir: PathLike | None = None,
+    write: Callable[[str], object] | None = None,
+    rehearsal: Rehearsal | None = None,
+    sandboxed: bool = False,
+) -> Iterator[Session]:
+    if isinstance(data, str | os.PathLike) and not is_url(str(data)):
+        data = Path(data).expanduser()
+        if not data.is_file():
+            raise DataError(f"There is no data file {data}.")
+    folders = [] if data_dir is None else [Path(data_dir).expanduser().resolve()]
+    if folders and not folders[0].is_dir():
+        raise OptionError(f"There is no folder {data_dir} to look for data in.")
+    output = Output(write)
+    with tempfile.TemporaryDirectory(prefix="ddml-") as scratch:
+        paths = Paths([*folders, script.resolve().parent], Path(scratch), output.note, sandboxed)
+        session = Session(output, paths, rehearsal)
+        session.supplied = data
+        yield session
+
+
+def script_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"A do-file or log is given by its path, not as a {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def rehearse(path: PathLike, data: Any = None, data_dir: PathLike | None = None) -> Rehearsal:
+    """Go through a do-file without reading data, fitting or writing anything."""
+    script, rehearsal = script_path(path), Rehearsal()
+    statements = read_statements(read_text(script), script.name)
+    with open_session(script, data, data_dir, rehearsal=rehearsal) as session:
+        session.output.quiet = True
+        try:
+            Interpreter(session).run_file(statements)
+        except LimitError as error:
+            assert error.statement is not None
+            rehearsal.record(error.statement, "stop", error.reason)
+    return rehearsal
+
+
+def run_do(
+    path: PathLike,
+    data: Any = None,
+    *,
+    data_dir: PathLike | None = None,
+    dry_run: bool = False,
+    engine: str = "fast",
+    quiet: bool = False,
+) -> Any:
+    """Run a Stata do-file, printing its commands and results as Stata does. Gives a `DoResult`.
+
+    `data` is a frame, path or URL. It is in memory at the start, and stands in for the first file that
+    the script loads. `data_dir` is a folder in which any other path or URL is found by its file name.
+    With `dry_run`, nothing is read, fitted or written, and the result is a `DryRun`.
+    """
+    check_choice("engine", engine, ("fast", "sklearn"))
+    if dry_run:
+        verdicts = rehearse(path, data, data_dir).verdicts
+        report = DryRun(tuple(Step(*place, *verdict) for place, verdict in verdicts.items()))
+        if not quiet:
+            print(report)
+        return report
+    script = script_path(path)
+    statements = read_statements(read_text(script), script.name)
+    with open_session(script, data, data_dir, None if quiet else sys.stdout.write) as session:
+        session.engine = engine
+        Interpreter(session).run_file(statements)
+        return DoResult(
+            log="".join(session.output.pieces),
+            data=session.data.frame().copy(),
+            fit=session.estimates and session.estimates.fit,
+            stored={name: posted.fit for name, posted in session.stored_estimates.items()},
+            notes=tuple(f"{place}: {note}" for place, note in session.output.notes),
+        )

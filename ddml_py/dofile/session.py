@@ -1,0 +1,232 @@
+"""Everything that a running do-file can see or change."""
+
+import math
+import re
+import string
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import DoFileError, NeedsData, Unsupported
+from ddml_py.dofile.lines import Statement
+from ddml_py.dofile.paths import Paths
+from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.values import Matrix, Value
+from ddml_py.streams.stream import DEFAULT_SEED, Stream
+
+VERDICTS = ("run", "skip", "stop")
+_SYSTEM_VALUES: dict[str, Value] = {
+    "pi": math.pi,
+    "alpha": " ".join(string.ascii_lowercase),
+    "ALPHA": " ".join(string.ascii_uppercase),
+    "os": {"win32": "Windows", "darwin": "MacOSX"}.get(sys.platform, "Unix"),
+    "dirsep": "/",
+    "level": 95.0,
+    "linesize": 79.0,
+    "version": 18.0,
+    "stata_version": 18.0,
+    "epsdouble": sys.float_info.epsilon,
+    "epsfloat": 2.0**-23,
+    **dict.fromkeys(("username", "hostname", "logname", "filename", "mode"), ""),
+}
+
+
+@dataclass
+class Activation:
+    """What belongs to one running do-file or program."""
+
+    locals: dict[str, str] = field(default_factory=dict)
+    returns: dict[str, Value] = field(default_factory=dict)
+    temporary: list[str] = field(default_factory=list)
+    preserved: Dataset | None = None
+
+
+class Output:
+    """The text of a run. Notes are shown even under `quietly`, once for each line of the script."""
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        self.write = write
+        self.pieces: list[str] = []
+        self.notes: dict[tuple[str, str], None] = {}
+        self.quiet = False
+        self.place = ""
+
+    def show(self, text: str, end: str = "\n") -> None:
+        self.pieces.append(text + end)
+        if self.write:
+            self.write(text + end)
+
+    def say(self, text: str = "", end: str = "\n") -> None:
+        if not self.quiet:
+            self.show(text, end)
+
+    def note(self, text: str) -> None:
+        if (self.place, text) not in self.notes:
+            self.notes[self.place, text] = None
+            self.show(f"note: {text}")
+
+
+@dataclass
+class Rehearsal:
+    """What a dry run gathers: for each statement, whether it would run, be skipped or stop, and why."""
+
+    verdicts: dict[tuple[str, int, str], tuple[str, str]] = field(default_factory=dict)
+    translations: list[tuple[str, str, str]] = field(default_factory=list)
+    in_doubt: int = 0  # how many of the open blocks might not run at all
+
+    def record(self, statement: Statement, verdict: str, reason: str) -> None:
+        """Of a statement's passes through a loop, the worst counts."""
+        key = (statement.file, statement.line, statement.text)
+        if key not in self.verdicts or VERDICTS.index(verdict) > VERDICTS.index(self.verdicts[key][0]):
+            self.verdicts[key] = (verdict, reason)
+
+    @staticmethod
+    def may_leave(loop: Statement) -> bool:
+        """Whether a loop could be ended from inside, by a test that only the data can settle."""
+        return any("break" in inner.text or "exit" in inner.text for inner in loop.flattened())
+
+
+class Session:
+    """A dry session has a `rehearsal`, and raises `NeedsData` for all that depends on the data."""
+
+    def __init__(self, output: Output, paths: Paths, rehearsal: Rehearsal | None = None) -> None:
+        self.output, self.paths, self.rehearsal = output, paths, rehearsal
+        self.say, self.note = output.say, output.note
+        self.loaded: Dataset | None = None
+        self.supplied: Any = None  # a frame, a path or a URL
+        self.supplied_for = ""  # the file of the script that the supplied data stands in for
+        self.cleared = False
+        self.held_data: dict[Path, Dataset] = {}  # what `save` has written
+        self.activations = [Activation()]
+        self.globals: dict[str, str] = {}
+        self.scalars: dict[str, Value] = {}
+        self.matrices: dict[str, Value] = {}
+        self.programs: dict[str, Statement] = {}
+        self.returned: dict[str, Value] = {}
+        self.returned_lost_to = ""
+        self.estimates: Posted | None = None
+        self.stored_estimates: dict[str, Posted] = {}
+        self.table_estimates: list[str] = []
+        self.tables: dict[str, list[Any]] = {}
+        self.models: dict[str, Any] = {}
+        self.return_code = 0
+        self.default_storage = "float"
+        self.engine = "fast"
+        self.on_post: Callable[[Posted], None] | None = None
+        self.seed = DEFAULT_SEED
+        self.running_stream: Stream | None = None
+        self.off_stream = ""  # why the draws are no longer Stata's
+        self.old_generator = False
+        self.expanded = 0
+        self.temporaries = 0
+
+    @property
+    def data(self) -> Dataset:
+        self.need_data()
+        if self.loaded is None:
+            self.loaded = Dataset() if self.supplied is None else Dataset.read(self.supplied)
+        return self.loaded
+
+    def fresh_data(self) -> Dataset:
+        """The data, for a script that types its own. After `clear`, that does not start from the supplied data."""
+        if self.loaded is None and self.cleared:
+            self.loaded = Dataset()
+        return self.data
+
+    def temporary_name(self) -> str:
+        self.temporaries += 1
+        self.activations[-1].temporary.append(f"__{self.temporaries:06X}")
+        return self.activations[-1].temporary[-1]
+
+    def need_data(self) -> None:
+        if self.rehearsal:
+            raise NeedsData
+
+    def has_variable(self, name: str) -> bool:
+        return not self.rehearsal and name in self.data.variables
+
+    @property
+    def locals(self) -> dict[str, str]:
+        return self.activations[-1].locals
+
+    def set_seed(self, seed: int) -> None:
+        if not 0 <= seed < 2**31:
+            raise DoFileError(f"A seed is a whole number from 0 to {2**31 - 1}, not {seed}.")
+        self.seed, self.running_stream, self.off_stream = seed, None, ""
+
+    def stream(self) -> Stream:
+        """The one random stream of the run, for a command that is about to draw from it."""
+        if self.data.tied_sort:
+            self.note("An earlier sort had ties, which Stata orders at random, so rows may get other draws.")
+        if self.old_generator:
+            self.leave_stream("Under a version before 14 Stata uses an older generator")
+        if self.running_stream is None:
+            self.running_stream = Stream(self.seed)
+        return self.running_stream
+
+    def leave_stream(self, reason: str) -> None:
+        self.off_stream = reason
+        self.note(f"{reason}: the random stream has left Stata's until the next set seed.")
+
+    def set_returned(self, values: dict[str, Value]) -> None:
+        self.returned, self.returned_lost_to = values, ""
+
+    def post(self, posted: Posted) -> None:
+        self.estimates = posted
+        self.set_returned({"table": posted.table()} if posted.terms else {})
+        if self.on_post:
+            self.on_post(posted)
+
+    def last_estimates(self) -> Posted:
+        self.need_data()
+        if self.estimates is None:
+            raise DoFileError("Last estimates not found.", 301)
+        return self.estimates
+
+    def estimation_sample(self) -> BoolArray:
+        return np.isin(self.data.identities, self.estimates.sample if self.estimates else [])
+
+    def stored(self, kind: str, name: str) -> Value | None:
+        """The value of `r(name)`, `e(name)` or `c(name)`; `None` if there is none."""
+        if kind == "c":
+            return self._system_value(name)
+        self.need_data()
+        if kind == "r" and self.returned_lost_to:
+            raise Unsupported(f"r({name}) comes from '{self.returned_lost_to}', which was skipped.")
+        known = {"r": self.returned, "e": self.estimates.results if self.estimates else {}}.get(kind, {})
+        if name not in known:
+            self.note(f"{kind}({name}) is not among the stored results, so it is empty or missing.")
+        return known.get(name)
+
+    def matrix(self, name: str) -> Matrix:
+        """A matrix by its name, which may be that of a stored result such as `e(b)`."""
+        stored = re.fullmatch(r"([re])\((\w+)\)", name)
+        matrix = self.stored(stored.group(1), stored.group(2)) if stored else self.matrices.get(name)
+        if not isinstance(matrix, Matrix):
+            self.need_data()
+            raise DoFileError(f"Matrix {name} not found.", 111)
+        return matrix
+
+    def _system_value(self, name: str) -> Value:
+        changing: dict[str, Callable[[], Value]] = {
+            "N": lambda: float(self.data.size),
+            "k": lambda: float(len(self.data.variables)),
+            "rc": lambda: float(self.return_code),
+            "pwd": lambda: str(self.paths.folder),
+            "tmpdir": lambda: str(self.paths.scratch),
+            "type": lambda: self.default_storage,
+            "current_date": lambda: time.strftime("%d %b %Y"),
+            "current_time": lambda: time.strftime("%H:%M:%S"),
+        }
+        if name == "rc":
+            self.need_data()
+        if name not in changing and name not in _SYSTEM_VALUES:
+            self.note(f"c({name}) is not known here, so it is empty.")
+        return changing[name]() if name in changing else _SYSTEM_VALUES.get(name, "")

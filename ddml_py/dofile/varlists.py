@@ -1,0 +1,94 @@
+"""Lists of variables in a do-file."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import MAX_VARIABLES, DoFileError, check_limit
+from ddml_py.dofile.panel import operators, shifted
+from ddml_py.dofile.words import NAME, check_name, numlist
+from ddml_py.errors import FormulaError
+from ddml_py.formula.terms import Term
+from ddml_py.formula.varlist import expand
+
+_SHIFTED = re.compile(
+    rf"(?<![\w.])(c\.?|i\.?)?((?:[LFDSlfds]\d*\.?){{0,5}}?[LFDSlfds])(\d*|\([\d /()]+\))\.(\([^()]*\)|{NAME}[\w*?]*)"
+)
+
+
+def terms(data: Dataset, text: str, extra: Iterable[str] = ()) -> tuple[Term, ...]:
+    names = [*data.variables, *extra]
+    try:
+        return expand(text, pd.DataFrame(np.empty((0, len(names))), columns=names), stata=True)
+    except FormulaError as error:
+        raise DoFileError(str(error), 111) from None
+
+
+def variable_names(data: Dataset, text: str) -> list[str]:
+    """The variables of a list that may have ranges, wildcards and abbreviations, but no operators."""
+    typed = text.split()
+    if all(name in data.variables for name in typed):
+        return typed
+    if typed == ["_all"]:
+        return list(data.variables)
+    found = terms(data, text)
+    if special := [term.name for term in found if not term.plain]:
+        raise DoFileError(f"Factor variables such as {special[0]} are not allowed here.", 101)
+    return [term.variables[0] for term in found]
+
+
+def required_names(data: Dataset, text: str) -> list[str]:
+    if not text.strip():
+        raise DoFileError("A list of variables is needed.", 100)
+    return variable_names(data, text)
+
+
+def new_names(text: str) -> list[str]:
+    """Names for new variables, where `x1-x3` is x1, x2 and x3."""
+    names = []
+    for item in re.sub(r" ?- ?", "-", " ".join(text.split())).split():
+        if numbered := re.fullmatch(r"(\w*?)(\d{1,9})-\1(\d{1,9})", item):
+            first, last = int(numbered.group(2)), int(numbered.group(3))
+            check_limit(last - first, MAX_VARIABLES, "variables")
+            names += [f"{numbered.group(1)}{k}" for k in range(first, last + 1)]
+        else:
+            names.append(item)
+    return [check_name(name) for name in names]
+
+
+def tidy_list(text: str) -> str:
+    """One blank between items. Stata also reads `# #` as `##`, and `c(a b)` as `c.(a b)`."""
+    text = re.sub(r" ?# ?", "#", " ".join(text.split()))
+    return re.sub(r"(?<![\w.])([ci])(?:\. ?\(|\((?![\d /]+\)\.))", r"\1.(", text)
+
+
+def with_shifted(data: Dataset, text: str, columns: dict[str, np.ndarray]) -> str:
+    """The list with its time-series terms spelled out, whose values are added to `columns`."""
+
+    def spelled(match: re.Match[str]) -> str:
+        marker, letters, orders, variables = match.groups()
+        suffixes = [f"{order:g}" for order in numlist(orders[1:-1])] if "(" in orders else [orders]
+        names = [
+            _shifted_name(letters + suffix, name)
+            for name in variable_names(data, variables.strip("()"))
+            for suffix in suffixes
+        ]
+        columns.update({name: shifted(data, name) for name in names if name not in data.variables})
+        listed = " ".join(names)
+        return f"{marker[0]}.({listed})" if marker else listed if len(names) == 1 else f"({listed})"
+
+    return _SHIFTED.sub(spelled, text) if "." in text else text
+
+
+def has_shifted(text: str) -> bool:
+    return bool(_SHIFTED.search(text))
+
+
+def _shifted_name(prefix: str, name: str) -> str:
+    prefix = "".join(
+        letter + (str(order) if order > 1 else "") for letter, order in operators(prefix) if order
+    )
+    return f"{prefix}.{name}" if prefix else name
