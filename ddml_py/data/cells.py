@@ -43,7 +43,7 @@ def is_number(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that some cells need and none rules out. `1,234` alone decides nothing."""
-    needed = set()
+    needed: set[str] = set()
     for cell in cells:
         if "," in cell or "." in cell:
             fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_plain(cell))]
@@ -58,16 +58,16 @@ def tidy(cells: pd.DataFrame, names: list[str], decimal: str | None, float32: bo
     for at in texts:
         cells[at] = _stripped(cells[at])
     present = cells.notna().to_numpy()
-    keep = present.any(axis=1)
+    keep = np.asarray(present.any(axis=1))
     keep[_table_end(cells, present) :] = False
     if not keep.all():
-        cells = cells[keep].reset_index(drop=True)
+        cells = cells.loc[keep].reset_index(drop=True)
     for at in texts:
         cells[at] = _typed(cells[at], decimal)
     _refuse_total(cells)
     cells = cells.set_axis(names, axis=1)
     if "" in names:
-        cells = _without_nameless(cells, present[keep].any(axis=0))
+        cells = _without_nameless(cells, np.asarray(present[keep].any(axis=0)))
     # The copy joins the columns in memory, which makes a wide frame far quicker to slice.
     return (_rounded(cells) if float32 else cells).copy()
 

@@ -56,7 +56,7 @@ def read(
     if sheet is not None and suffix not in _SHEETS:
         raise OptionError(f"sheet= picks a sheet of an Excel file, which {name} is not.")
     options = TextOptions(separator, decimal, encoding, float32)
-    with _download(location) if remote else _open(location) as stored:
+    with download(location) if remote else _open(location) as stored:
         try:
             file: Any = gzip.GzipFile(fileobj=stored) if name.lower().endswith(".gz") else stored
             if suffix in _TEXT:
@@ -115,7 +115,8 @@ def _open(location: str) -> IO[bytes]:
         raise DataError(f"Cannot open {path}: {error.strerror}.") from error
 
 
-def _download(url: str) -> IO[bytes]:
+def download(url: str) -> IO[bytes]:
+    """The bytes at a URL, in memory."""
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
             return io.BytesIO(response.read())
@@ -124,11 +125,12 @@ def _download(url: str) -> IO[bytes]:
 
 
 def _read_stata(file: IO[bytes]) -> pd.DataFrame:
-    with pd.read_stata(file, iterator=True, convert_categoricals=False, convert_dates=False) as reader:
+    reader: Any = pd.read_stata(file, iterator=True, convert_categoricals=False, convert_dates=False)
+    with reader:
         frame = reader.read()
         labels, label_sets = reader.variable_labels(), reader.value_labels()
         # pandas has no public way to tell which set of labels, or which type, a variable has.
-        set_names, types = reader._lbllist, reader._typlist  # type: ignore[attr-defined]
+        set_names, types = reader._lbllist, reader._typlist
     # The square of a byte would wrap around in pandas, as it never does in Stata.
     frame = frame.astype({name: np.int64 for name, dtype in frame.dtypes.items() if dtype.kind == "i"}).copy()
     frame.attrs = {

@@ -43,7 +43,7 @@ def _table(content: Any, element: str | None) -> pd.DataFrame:
     if isinstance(content, pd.DataFrame):
         return content.rename(columns=str)
     members = content if isinstance(content, Mapping) else {name: content}
-    shapes = [getattr(value, "shape", ()) for value in members.values()]
+    shapes: list[Any] = [getattr(value, "shape", ()) for value in members.values()]
     if any(isinstance(value, pd.DataFrame | Mapping) for value in members.values()):
         raise _several(members, f"{element}$" if element else "")
     if not all(len(shape) in (1, 2) for shape in shapes) or len({shape[0] for shape in shapes}) != 1:
@@ -57,7 +57,7 @@ def _columns(name: str, value: Any) -> pd.DataFrame:
         return pd.DataFrame({name: value})
     values = value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     frame = pd.DataFrame(values.reshape(len(values), -1))
-    dims = getattr(value, "dims", ())
+    dims: Any = getattr(value, "dims", ())
     if len(dims) == 2 and dims[1] in value.coords:
         return frame.set_axis([str(label) for label in value.coords[dims[1]].values], axis=1)
     width = frame.shape[1]

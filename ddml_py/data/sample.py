@@ -88,7 +88,7 @@ def _not_all_finite(columns: Columns, names: Sequence[str]) -> Iterator[str]:
         if slab.dtype.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
                 finite = np.isfinite(slab.sum(axis=0))
-            yield from (names[first + at] for at in np.flatnonzero(~finite))
+            yield from (names[first + at] for at in np.flatnonzero(~finite).tolist())
         first += slab.shape[1]
 
 
