@@ -91,7 +91,7 @@ def solve_path(
     for m in range(points):
         previous = level
         if m == 1 and not given:
-            previous = _largest_lambda(search.slopes if screened else descent.tracked, settings)
+            previous = _largest_lambda(search.slopes if screened else descent.tracked[:p], settings)
             out.lambdas[0] = previous * unit
             if previous == 0.0:
                 return 1

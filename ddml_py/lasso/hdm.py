@@ -170,7 +170,7 @@ def _penalty(
 
 
 def largest_sums(terms: FloatArray, stream: Stream, count: int) -> FloatArray:
-    """For each of `count` vectors of normal multipliers, the largest absolute product with a row of `terms`."""
+    """For each of `count` vectors of normals, the largest absolute product with a row of `terms`."""
 
     def batches() -> Iterator[FloatArray]:
         n, step = terms.shape[1], max(1, _CELLS_AT_ONCE // max(terms.shape))
@@ -203,7 +203,7 @@ def _lasso(
 
 @kernel_in_place
 def _shoot(descent: Descent, penalties: FloatArray, visit: IntArray, fresh: bool, sweeps: int) -> bool:
-    """Sweep in column order, and say if that converged. If `fresh`, `tracked` is still that of zero slopes."""
+    """Sweep in column order, and say if that converged. If `fresh`, `tracked` is that of zero slopes."""
     for j in range(len(penalties) if fresh else 0):
         start, descent.coefficients[j] = descent.coefficients[j], 0.0
         if start != 0.0:

@@ -13,7 +13,7 @@ _LEAST_P = np.finfo(float).eps
 
 
 def formatted(values: Iterable[float], digits: int = 7) -> list[str]:
-    """R's `format`, unpadded: one layout for all, in which each value has up to `digits` significant digits."""
+    """R's `format`, unpadded: one layout, in which each value has up to `digits` significant digits."""
     values = [float(value) + 0.0 for value in values]
     decimals = whole = mantissa = 0
     for value in filter(math.isfinite, values):

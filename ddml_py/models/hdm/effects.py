@@ -1,6 +1,6 @@
 """`pdslasso` as hdm's `rlassoEffects`: each treatment in turn, with the others among its candidates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -63,14 +63,15 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         effects = [_selected_twice(inputs, options, selector, among, j) for j in range(len(targets))]
 
     coef, (vcov, joint) = np.array([effect.moments.coef[0] for effect in effects]), _covariances(effects)
+    untreated = control_mean(inputs.outcome, treatments, None)
     title = _TITLES.get(options.method, "Partialling out")
-    estimates = shared.estimates(inputs, targets, coef, vcov, title, effects[0].variance.kind)
+    estimates = shared.estimates(
+        inputs, targets, coef, vcov, method=title, vce=effects[0].variance.kind, control_mean=untreated
+    )
     selected = named(among.names, np.any([effect.chosen for effect in effects], axis=0))
     return SelectionResult(
         call=inputs.call,
-        panels={
-            options.method: replace(estimates, control_mean=control_mean(inputs.outcome, treatments, None))
-        },
+        panels={options.method: estimates},
         method=options.method,
         steps=tuple(selector.steps),
         selected=tuple(

@@ -1,7 +1,5 @@
 """`ivlasso` as hdm's `rlassoIV`, which selects among the controls, the instruments, or both."""
 
-from functools import partial
-
 import numpy as np
 
 from ddml_py.arrays import FloatArray
@@ -9,8 +7,10 @@ from ddml_py.errors import DataError, OptionError
 from ddml_py.lasso.hdm import Selection
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
+from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Variance, covariance
+from ddml_py.models.equation import first_stage_f, weak_instrument_notes
 from ddml_py.models.hdm import shared
 from ddml_py.models.hdm.options import IvlassoOptions
 from ddml_py.models.hdm.selectors import Candidates, Selector
@@ -58,10 +58,8 @@ def _select_controls(inputs: Inputs, options: IvlassoOptions, selector: Selector
         return np.column_stack([fit.residuals for fit in fits])
 
     d, y, z = residuals("3", "endogenous"), residuals("1", "outcomes"), residuals("4", "instruments")
-    instruments = shared.block(inputs, "instruments")[0]
-    left = z.var(axis=0) > shared.FULLY_EXPLAINED * instruments.var(axis=0)
-    left[left] = least_squares(z[:, left], y, constant=False, rule=R_LM).kept
-    return _result(inputs, options, selector, _two_stages(inputs, selector, y[:, 0], d, z[:, left], "ols"))
+    z = _usable(z, inputs.columns("instruments").values)
+    return _result(inputs, options, selector, _two_stages(inputs, selector, y[:, 0], d, z, "ols"))
 
 
 def _first_stages(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> FloatArray:
@@ -85,7 +83,9 @@ def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selec
     left = least_squares(controls, np.column_stack([y, d, fitted]), options.has_intercept, rule=R_LM)
     y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + len(names)], axis=1)
     absorbed = int(left.kept.sum()) + options.has_intercept
-    estimates = _two_stages(inputs, selector, y_left[:, 0], d_left, fitted_left, "hc0", absorbed)
+    estimates = _two_stages(
+        inputs, selector, y_left[:, 0], d_left, _usable(fitted_left, fitted), "hc0", absorbed
+    )
     result = _result(inputs, options, selector, estimates)
 
     original = _as_hdm_would(inputs, np.hstack([d, controls]), np.hstack([fitted, controls]))
@@ -112,7 +112,9 @@ def _select_both(inputs: Inputs, options: IvlassoOptions, selector: Selector) ->
     fits = [selector.select("6b", *column, controls) for column in zip(names, fitted.T, strict=True)]
     instruments = np.column_stack([fit.residuals for fit in fits])
     d = d - fitted + instruments
-    result = _result(inputs, options, selector, _two_stages(inputs, selector, y, d, instruments, "hc0"))
+    result = _result(
+        inputs, options, selector, _two_stages(inputs, selector, y, d, _usable(instruments, fitted), "hc0")
+    )
     if len(fits) > 1 or fits[0].chosen.any():
         return result
     moments = regression(y, d, fitted - controls.columns.matrix.mean(), constant=False)
@@ -142,27 +144,23 @@ def _two_stages(
         shared.require_left_over(name, column, left)
     explained = d - least_squares(z, d, constant=False).residuals
     identified = least_squares(explained, y, constant=False, rule=R_LM).kept
-    identified &= np.mean(explained**2, axis=0) > shared.FULLY_EXPLAINED * d.var(axis=0)
+    identified &= np.mean(explained**2, axis=0) > EXPLAINED * d.var(axis=0)
     if not identified.all():
         raise DataError(
             f"The effect of {names[identified.argmin()]} is not identified: the controls and the other "
             "endogenous variables leave it no instrument."
         )
-    variance = shared.variance(inputs, Variance(kind), absorbed)
-    if not selector.as_hdm:
-        _warn_if_weak(names, d, z, variance)
-    moments = regression(y, d, z, constant=False)
-    return shared.estimates(inputs, names, moments.coef, covariance(moments, variance), "IV lasso", kind)
+    variance, moments = shared.variance(inputs, Variance(kind), absorbed), regression(y, d, z, constant=False)
+    strengths = (first_stage_f(d, z, absorbed, rule) for rule in (variance, Variance("ols")))
+    notes = () if selector.as_hdm else weak_instrument_notes(*strengths)
+    vcov = covariance(moments, variance)
+    return shared.estimates(inputs, names, moments.coef, vcov, notes=notes, method="IV lasso", vce=kind)
 
 
-def _warn_if_weak(names: tuple[str, ...], d: FloatArray, z: FloatArray, variance: Variance) -> None:
-    for name, column in zip(names, d.T, strict=True):
-        first = regression(column, z, constant=False)
-        vcov = covariance(first, variance)
-        errors = np.sqrt(vcov.diagonal())
-        if errors.all():
-            t = first.coef / errors
-            shared.warn_if_weak(name, t @ np.linalg.pinv(vcov / np.outer(errors, errors)) @ t / len(t))
+def _usable(residuals: FloatArray, instruments: FloatArray) -> FloatArray:
+    """The residuals of those instruments that the controls and earlier instruments do not explain."""
+    left = residuals[:, residuals.var(axis=0) > EXPLAINED * instruments.var(axis=0)]
+    return left[:, least_squares(left, np.zeros(len(left)), constant=False, rule=R_LM).kept]
 
 
 def _result(

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ddml_py.arrays import FloatArray
-from ddml_py.data.checks import listing
-from ddml_py.errors import DataError, DDMLError, OptionError, warn
+from ddml_py.errors import DataError, DDMLError, OptionError
 from ddml_py.linear.sandwich import Variance
+from ddml_py.models.columns import Named
+from ddml_py.models.equation import refuse_explained, warn_of_few_clusters
 from ddml_py.models.hdm.options import HdmOptions
 from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import Estimates
@@ -19,8 +22,6 @@ from ddml_py.results.selection import SelectionResult
 Result = TypeVar("Result", LassoResult, SelectionResult)
 
 LEAST_ROWS = 3
-WEAK_BELOW = 10
-FULLY_EXPLAINED = 1e-12
 _CLUSTER_NOTE = "hdm has no clusters. These errors are clustered, but the lassos treat rows as independent."
 _LOADINGS_NOTE = (
     "This departs from hdm, whose homoscedastic loadings are not the columns' standard deviations"
@@ -46,16 +47,14 @@ def check_sample(inputs: Inputs, weights: bool = False, cluster: bool = False) -
 
 def block(inputs: Inputs, *roles: str) -> tuple[FloatArray, tuple[str, ...]]:
     """The columns of some roles side by side, and their names."""
-    blocks = [inputs.design.blocks[role] for role in roles]
-    values = blocks[0].values if len(blocks) == 1 else np.vstack([part.values.T for part in blocks]).T
-    return values, tuple(name for part in blocks for name in part.names)
+    joined = reduce(add, map(inputs.columns, roles))
+    return joined.values, joined.names
 
 
-def require_left_over(name: str, values: FloatArray, residuals: FloatArray, by: str = "the controls") -> None:
-    if values.min() == values.max():
-        raise DataError(f"{name} is constant in the sample, so no effect can be estimated.")
-    if residuals.var() <= FULLY_EXPLAINED * values.var():
-        raise DataError(f"{name} is fully explained by {by}, so no effect can be estimated.")
+def require_left_over(name: str, values: FloatArray, residuals: FloatArray) -> None:
+    """Refuse a treatment that is constant, or of which the controls leave nothing."""
+    left = residuals.var(keepdims=True) * (np.ptp(values) > 0)
+    refuse_explained(Named((name,), values[:, None]), left, values.var(keepdims=True))
 
 
 def variance(inputs: Inputs, unclustered: Variance, absorbed: int = 0) -> Variance:
@@ -65,11 +64,14 @@ def variance(inputs: Inputs, unclustered: Variance, absorbed: int = 0) -> Varian
 
 
 def estimates(
-    inputs: Inputs, terms: tuple[str, ...], coef: FloatArray, vcov: FloatArray, method: str, vce: str
+    inputs: Inputs, terms: tuple[str, ...], coef: FloatArray, vcov: FloatArray, **fields: Any
 ) -> Estimates:
-    clustered = bool(inputs.codes("cluster"))
-    notes = (_CLUSTER_NOTE,) if clustered else ()
-    return inputs.estimates(terms, coef, vcov, notes, method=method, vce="robust" if clustered else vce)
+    """`fields` are those of `Estimates`."""
+    made = inputs.estimates(terms, coef, vcov, **fields)
+    if not made.clusters:
+        return made
+    warn_of_few_clusters(made.clusters, "Read them with care.")
+    return replace(made, notes=(*made.notes, _CLUSTER_NOTE), vce="robust")
 
 
 def departing(result: Result, original: Estimates | None, reason: str) -> Result:
@@ -84,7 +86,7 @@ def departing(result: Result, original: Estimates | None, reason: str) -> Result
 
 def _figures(original: Estimates) -> str:
     if np.isnan(original.se).all():
-        return f"a model with {listing(original.terms)}"
+        return f"the terms {' '.join(original.terms)}"
     return ", ".join(f"{coef:.7g} ({se:.7g})" for coef, se in zip(original.coef, original.se, strict=True))
 
 
@@ -98,10 +100,3 @@ def with_right_loadings(fit: Callable[[bool], Result], options: HdmOptions) -> R
     except DDMLError:
         original = None
     return departing(fit(False), original, _LOADINGS_NOTE)
-
-
-def warn_if_weak(name: str, statistic: float) -> None:
-    if statistic < WEAK_BELOW:
-        warn(
-            f"The instruments for {name} are weak: the first-stage F is {statistic:.3g}, below {WEAK_BELOW}."
-        )

@@ -1,7 +1,6 @@
 """hdm's ATE, ATET, LATE and LATET: doubly robust scores from lassos on the whole sample."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -14,6 +13,7 @@ from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.lasso.hdm import Rule, Selection
 from ddml_py.linear.regression import ratio_of_means
 from ddml_py.linear.sandwich import Variance, covariance
+from ddml_py.models.equation import first_stage_f, weak_instrument_notes
 from ddml_py.models.hdm import shared
 from ddml_py.models.hdm.options import HdmOptions
 from ddml_py.models.hdm.selectors import Candidates, Selector, refit
@@ -80,23 +80,28 @@ def treatment_effect(
     hdm_vcov = np.array([[top.var(ddof=1) / len(top) / bottom.mean() ** 2]])
     vcov = covariance(moments, own) if local or own.clusters else hdm_vcov
     kind = ("L" if local else "") + ("ATET" if on_treated else "ATE")
-    estimates = shared.estimates(inputs, (d_name,), moments.coef, vcov, kind, "robust")
+    notes = (
+        weak_instrument_notes(first_stage_f(bottom[:, None], np.ones((len(z), 1)), 0, own)) if local else ()
+    )
+    untreated = control_mean(y, d[:, None], None)
+    estimates = shared.estimates(
+        inputs, (d_name,), moments.coef, vcov, notes=notes, method=kind, control_mean=untreated
+    )
     steps, method = tuple(equations.selector.steps), ("post-lasso" if post else "lasso") if local else "pds"
     picked = {name for step in steps for name in step.selected}
     result = SelectionResult(
         call=inputs.call,
-        panels={method: replace(estimates, control_mean=control_mean(y, d[:, None], None))},
+        panels={method: estimates},
         method=method,
         steps=steps,
         selected=tuple(name for name in equations.names if name in picked),
         selected_instruments=inputs.names("instruments"),
         roles={role: inputs.names(role) for role in ("endogenous", "controls", "instruments")}
         | {"exogenous": inputs.names("treatments")},
+        scalars={"always_takers": float(uptakes[0].any()), "never_takers": float((uptakes[-1] < 1).any())},
     )
     if not local:
         return result
-    first = ratio_of_means(bottom, np.ones(len(z)))
-    shared.warn_if_weak(d_name, first.coef[0] ** 2 / max(covariance(first, own)[0, 0], _CLIP))
     return shared.departing(result, inputs.estimates((d_name,), moments.coef, hdm_vcov), _DENOMINATOR)
 
 
@@ -117,8 +122,8 @@ def _check_overlap(name: str, score: FloatArray, on_treated: bool) -> None:
     extreme = (score > 1 - _POOR_OVERLAP) | ((score < _POOR_OVERLAP) & (not on_treated))
     if extreme.any():
         warn(
-            f"Poor overlap: {extreme.sum():,} propensity scores of {name} are within {_POOR_OVERLAP} of 0 or 1, "
-            "and hdm does not trim them. ddml does."
+            f"Poor overlap: {extreme.sum():,} propensity scores of {name} are within {_POOR_OVERLAP} of 0 "
+            "or 1, and hdm does not trim them. ddml does."
         )
 
 
