@@ -4,8 +4,7 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from ddml_py.errors import OptionError
-from ddml_py.lasso.glmnet_options import GlmnetOptions
-from ddml_py.models.hdm.options import (
+from ddml_py.estimators.hdm.options import (
     CvlassoOptions,
     HdmOptions,
     IvlassoOptions,
@@ -13,6 +12,7 @@ from ddml_py.models.hdm.options import (
     PdslassoOptions,
     RlassoOptions,
 )
+from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.report.r_code import Code, call, comment, literal, matrix_lines, sample_lines
 from ddml_py.results.call import Call
 from ddml_py.results.lasso import LassoResult

@@ -1,7 +1,9 @@
 """What a single-equation command was asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from ddml_py.formula.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,7 @@ class Call:
     """Terms that Stata cannot express."""
     singletons: int = 0
     """Rows dropped for being alone in a fixed effect's group."""
+    recipe: Recipe = field(default_factory=Recipe)
+    """How the columns of every list are made from the data."""
+    unseen_as_base: bool = False
+    """A prediction takes a new level of a factor for the base level, as a do-file does."""

@@ -85,6 +85,8 @@ class LassoResult:
     """Further figures, under the original's names."""
     loadings: FloatArray | None = None
     """One for each candidate."""
+    standardized: FloatArray | None = None
+    """The loadings of the standardised candidates."""
     path: LassoPath | None = None
     chosen_by: str = ""
     """What the caller asked to choose lambda by: a criterion, "lopt" or "lse"."""

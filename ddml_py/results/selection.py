@@ -42,7 +42,6 @@ class ScoreSets:
 
     method: str
     level: float
-    null: float
     grid: tuple[float, float, int]
     """The least and greatest effect tried, and their number."""
     sets: dict[str, ScoreSet]

@@ -9,6 +9,8 @@ from scipy.special import expit
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import listing
 from ddml_py.errors import warn
+from ddml_py.estimators.hdm.options import HdmOptions, PdslassoOptions
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso import hdm
 from ddml_py.lasso.glmnet import cv_glmnet
 from ddml_py.lasso.glmnet_options import GlmnetOptions
@@ -17,8 +19,6 @@ from ddml_py.linear.blocks import Blocks, Terms
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.logit import R_GLM, fit_logit
-from ddml_py.models.hdm.options import HdmOptions, PdslassoOptions
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.selection import Step
 from ddml_py.streams.folds import glmnet_folds
 from ddml_py.streams.stream import Stream

@@ -10,11 +10,11 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.errors import DataError, DDMLError, OptionError
+from ddml_py.estimators.columns import Named
+from ddml_py.estimators.equation import refuse_explained, warn_of_few_clusters
+from ddml_py.estimators.hdm.options import HdmOptions
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.linear.sandwich import Variance
-from ddml_py.models.columns import Named
-from ddml_py.models.equation import refuse_explained, warn_of_few_clusters
-from ddml_py.models.hdm.options import HdmOptions
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import Estimates
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.selection import SelectionResult

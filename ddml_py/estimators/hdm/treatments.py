@@ -8,16 +8,16 @@ from scipy.special import expit, ndtri
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import require_binary
 from ddml_py.errors import DataError, OptionError, warn
+from ddml_py.estimators.equation import first_stage_f, weak_instrument_notes
+from ddml_py.estimators.hdm import shared
+from ddml_py.estimators.hdm.options import HdmOptions
+from ddml_py.estimators.hdm.selectors import Candidates, Selector, refit
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso.glmnet import glmnet
 from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.lasso.hdm import Rule, Selection
 from ddml_py.linear.regression import ratio_of_means
 from ddml_py.linear.sandwich import Variance, covariance
-from ddml_py.models.equation import first_stage_f, weak_instrument_notes
-from ddml_py.models.hdm import shared
-from ddml_py.models.hdm.options import HdmOptions
-from ddml_py.models.hdm.selectors import Candidates, Selector, refit
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import control_mean
 from ddml_py.results.selection import SelectionResult
 

@@ -8,15 +8,15 @@ from scipy.linalg import eigh
 
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.errors import DataError, OptionError
+from ddml_py.estimators.hdm import shared
+from ddml_py.estimators.hdm.options import PdslassoOptions
+from ddml_py.estimators.hdm.selectors import Candidates, CvSelector, Selector, named
+from ddml_py.estimators.hdm.treatments import treatment_effect
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Moments, Variance, covariance
-from ddml_py.models.hdm import shared
-from ddml_py.models.hdm.options import PdslassoOptions
-from ddml_py.models.hdm.selectors import Candidates, CvSelector, Selector, named
-from ddml_py.models.hdm.treatments import treatment_effect
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import control_mean
 from ddml_py.results.selection import JointDraws, SelectionResult
 

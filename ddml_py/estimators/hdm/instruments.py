@@ -4,18 +4,18 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.errors import DataError, OptionError
+from ddml_py.estimators.equation import first_stage_f, weak_instrument_notes
+from ddml_py.estimators.hdm import shared
+from ddml_py.estimators.hdm.options import IvlassoOptions
+from ddml_py.estimators.hdm.selectors import Candidates, Selector
+from ddml_py.estimators.hdm.treatments import treatment_effect
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso.hdm import Selection
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Variance, covariance
-from ddml_py.models.equation import first_stage_f, weak_instrument_notes
-from ddml_py.models.hdm import shared
-from ddml_py.models.hdm.options import IvlassoOptions
-from ddml_py.models.hdm.selectors import Candidates, Selector
-from ddml_py.models.hdm.treatments import treatment_effect
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import Estimates
 from ddml_py.results.selection import SelectionResult
 

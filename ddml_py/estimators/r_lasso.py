@@ -1,7 +1,7 @@
 """The lasso family in R's dialect."""
 
-from ddml_py.models.hdm import effects, instruments, lassos, options
-from ddml_py.models.inputs import Estimator
+from ddml_py.estimators.hdm import effects, instruments, lassos, options
+from ddml_py.estimators.inputs import Estimator
 
 ESTIMATORS = {
     "rlasso": Estimator(options.RlassoOptions, lassos.rlasso),

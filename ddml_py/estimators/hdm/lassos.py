@@ -10,12 +10,12 @@ from scipy.special import expit
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.data.checks import require_binary
 from ddml_py.errors import DataError, OptionError
+from ddml_py.estimators.hdm.options import CvlassoOptions, Lasso2Options, RlassoOptions, refuse_changed
+from ddml_py.estimators.hdm.selectors import Candidates, Selector, named, refit
+from ddml_py.estimators.hdm.shared import block, check_sample, with_right_loadings
+from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso.glmnet import Path, cv_glmnet, glmnet
 from ddml_py.lasso.hdm import Selection, largest_sums
-from ddml_py.models.hdm.options import CvlassoOptions, Lasso2Options, RlassoOptions, refuse_changed
-from ddml_py.models.hdm.selectors import Candidates, Selector, named, refit
-from ddml_py.models.hdm.shared import block, check_sample, with_right_loadings
-from ddml_py.models.inputs import Inputs
 from ddml_py.results.estimates import CONSTANT
 from ddml_py.results.lasso import CrossValidation, LassoPath, LassoResult, SupScore
 from ddml_py.streams.folds import glmnet_folds

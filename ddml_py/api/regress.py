@@ -1,0 +1,58 @@
+"""Linear regression."""
+
+from typing import Any
+
+import pandas as pd
+
+from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
+from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.estimators.regress import ESTIMATORS
+from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.report.regression import LAYOUTS
+from ddml_py.results.regression import RegressionResult
+
+
+class RegressionFit(CommandFit[RegressionResult]):
+    """The fit of `regress`."""
+
+    def __str__(self) -> str:
+        return "\n".join(LAYOUTS[self.result.call.dialect](self.result))
+
+    @property
+    def omitted(self) -> list[str]:
+        """The collinear terms. Their coefficients and standard errors are 0."""
+        return list(self.result.omitted)
+
+    def predict(self, data: Any = None) -> pd.Series:
+        """The linear prediction, without any fixed effects, for the sample or for `data`."""
+        if data is None:
+            return self._by_row(self.result.fitted, self.result.index)
+        return self._linear_prediction(self.estimates.coef, data)
+
+    def residuals(self) -> pd.Series:
+        """What neither the regressors nor the fixed effects explain."""
+        return self._by_row(self.result.residuals, self.result.index)
+
+
+def regress(
+    formula: str | Formula,
+    data: Any,
+    *,
+    vce: str = "robust",
+    cluster: Names | None = None,
+    weights: str | None = None,
+    dialect: str | Dialect = "stata",
+    **options: Any,
+) -> Any:
+    """Least squares, or two-stage least squares: `y ~ w + [d ~ z] | controls | fixed effects`.
+
+    Gives a `RegressionFit`, or a list of them for several outcomes. `vce` is "robust", "ols", "hc0", "hc2",
+    "hc3" or "jackknife". Further options: `noconstant`, `small`, `absorb_as`, `missing`, `rows`.
+    """
+    options |= {"vce": vce, "cluster": cluster, "weights": weights}
+    request = Request(
+        "regress", parse_formula(formula), as_dialect(dialect), options.pop("seed", None), options
+    )
+    return one_or_list(
+        [RegressionFit(*parts) for parts in run(request, ESTIMATORS[request.dialect.name], data)]
+    )

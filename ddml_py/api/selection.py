@@ -1,0 +1,136 @@
+"""Effects after a lasso has selected controls or instruments: `pdslasso` and `ivlasso`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
+from ddml_py.api.lasso import ESTIMATORS
+from ddml_py.data.read import as_frame
+from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.errors import OptionError, check_choice
+from ddml_py.estimators.selector import METHODS
+from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.python import Program
+from ddml_py.report import r_lasso as r_layout
+from ddml_py.report import selection as stata_layout
+from ddml_py.report.r_lasso_script import r_script
+from ddml_py.results.selection import SelectionResult
+from ddml_py.streams.stream import Stream
+
+_LAYOUTS = {"stata": stata_layout.selection_lines, "r": r_layout.selection_lines}
+
+
+class SelectionFit(CommandFit[SelectionResult]):
+    """The fit of `pdslasso` or `ivlasso`. Only the treatments' standard errors are valid."""
+
+    def __init__(
+        self,
+        result: SelectionResult,
+        programs: Mapping[str, Program] | None = None,
+        origin: tuple[Request, pd.DataFrame] | None = None,
+    ) -> None:
+        super().__init__(result, programs)
+        self._origin = origin
+
+    def __str__(self) -> str:
+        return "\n".join(_LAYOUTS[self.result.call.dialect](self.result))
+
+    @property
+    def selected(self) -> list[str]:
+        """The union of the selected controls, with those of `aset` and `pnotpen`."""
+        return list(self.result.selected)
+
+    @property
+    def selected_by(self) -> dict[str, list[str]]:
+        """What the lasso selected in each equation."""
+        return {step.equation: list(step.selected) for step in self.result.steps}
+
+    @property
+    def selected_instruments(self) -> list[str]:
+        return list(self.result.selected_instruments)
+
+    def estimate(self, method: str) -> "SelectionFit":
+        """The same call by another `method`. Only one that needs other lassos reads the data again."""
+        check_choice("method", method, METHODS)
+        result = self.result
+        if method in result.panels:
+            call = replace(result.call, options=result.call.options | {"method": method})
+            return SelectionFit(replace(result, method=method, call=call), self._programs, self._origin)
+        if self._origin is None:
+            raise OptionError(f"method={method!r} needs the data, which a loaded fit lacks. Fit it afresh.")
+        request, frame = self._origin
+        request = replace(_with_own_stream(request), options={**request.options, "method": method})
+        estimator = ESTIMATORS[request.dialect.name][request.command]
+        return SelectionFit(*next(run(request, estimator, frame, self.estimates.outcome)), self._origin)
+
+    def to_r(self) -> str:
+        """An R script that gives the same numbers, for a fit with `dialect="r"`."""
+        return r_script(self.result)
+
+    def predict(self, data: Any) -> pd.Series:
+        """The linear prediction of the regression on the selected columns, without any fixed effects."""
+        fit = self if self.result.method == "single" else self.estimate("pds")
+        return fit._linear_prediction(fit.estimates.coef, data)
+
+
+def _with_own_stream(request: Request) -> Request:
+    return replace(request, seed=request.seed.copy()) if isinstance(request.seed, Stream) else request
+
+
+def _fit(command: str, formula: str | Formula, data: Any, options: dict[str, Any]) -> Any:
+    dialect, seed = as_dialect(options.pop("dialect")), options.pop("seed")
+    request, frame = Request(command, parse_formula(formula), dialect, seed, options), as_frame(data)
+    origin = _with_own_stream(request), frame.copy(deep=False)
+    return one_or_list(
+        [SelectionFit(*parts, origin) for parts in run(request, ESTIMATORS[dialect.name][command], frame)]
+    )
+
+
+def pdslasso(
+    formula: str | Formula,
+    data: Any,
+    *,
+    cluster: Names | None = None,
+    weights: str | None = None,
+    seed: int | Stream | None = None,
+    dialect: str | Dialect = "stata",
+    **options: Any,
+) -> Any:
+    """The effects of treatments given many controls: `y ~ d | x*`. Gives a `SelectionFit`, or a list of them.
+
+    `method` is "pds" (double selection), "post-lasso", "lasso" or "single". `penalty` is "rigorous", "cv",
+    "adaptive" or "plugin". `partial`, `pnotpen` and `aset` name controls that always stay, and the options of
+    `rlasso` reach every lasso. With `dialect="r"` it is hdm's `rlassoEffects`.
+    """
+    return _fit(
+        "pdslasso",
+        formula,
+        data,
+        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
+    )
+
+
+def ivlasso(
+    formula: str | Formula,
+    data: Any,
+    *,
+    cluster: Names | None = None,
+    weights: str | None = None,
+    seed: int | Stream | None = None,
+    dialect: str | Dialect = "stata",
+    **options: Any,
+) -> Any:
+    """Instrumental variables with many instruments or controls: `y ~ [d ~ z*] | x*`. Gives a `SelectionFit`.
+
+    It takes the options of `pdslasso`, and `first`, `idstats` and `sscset` for weak instruments.
+    With `dialect="r"` it is hdm's `rlassoIV`.
+    """
+    return _fit(
+        "ivlasso",
+        formula,
+        data,
+        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
+    )

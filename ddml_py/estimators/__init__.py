@@ -1,0 +1,1 @@
+"""The single-equation commands: from a design to a result."""

@@ -1,0 +1,141 @@
+"""The kernel of Stata's lassos: coordinate sweeps, sped up by exact steps on the nonzero coefficients.
+
+Stata sweeps until nothing moves by 1e-10, which takes correlated columns 100,000 sweeps and more. Once the
+signs are right, a linear solve reaches the same point at once. Its Cholesky factor is kept along the path.
+"""
+
+import math
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.jit import kernel, subkernel
+from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
+
+# Added to the diagonal, as a share of it, so that collinear columns still give a step downhill.
+DAMPING = 1e-11
+
+
+@subkernel
+def _forward(factor: FloatArray, vector: FloatArray, count: int) -> None:
+    for a in range(count):
+        vector[a] = (vector[a] - row_dot(factor, a, vector[:a])) / factor[a, a]
+
+
+@subkernel
+def _append(factor: FloatArray, members: IntArray, count: int, gram: FloatArray, ridge: float) -> None:
+    """Extend the lower factor of the first `count` members by the next one."""
+    j, row = members[count], factor[count]
+    for a in range(count):
+        row[a] = gram[j, members[a]]
+    _forward(factor, row, count)
+    floor = DAMPING * gram[j, j]
+    row[count] = math.sqrt(max(gram[j, j] + ridge + floor - row_dot(factor, count, row[:count]), floor))
+
+
+@subkernel
+def _remove(factor: FloatArray, members: IntArray, count: int, position: int, turns: FloatArray) -> None:
+    """Take out one member: later rows move up, and plane rotations make them a triangle again."""
+    for a in range(position, count - 1):
+        members[a] = members[a + 1]
+        for b in range(position):
+            factor[a, b] = factor[a + 1, b]
+        carried = factor[a + 1, position]
+        for b in range(position, a):
+            following = factor[a + 1, b + 1]
+            factor[a, b] = turns[b, 0] * carried + turns[b, 1] * following
+            carried = turns[b, 0] * following - turns[b, 1] * carried
+        factor[a, a] = math.sqrt(carried * carried + factor[a + 1, a + 1] * factor[a + 1, a + 1])
+        turns[a, 0], turns[a, 1] = carried / factor[a, a], factor[a + 1, a + 1] / factor[a, a]
+
+
+@subkernel
+def _exact_step(
+    descent: Descent, penalty: Penalty, factor: FloatArray, members: IntArray, count: int, inside: BoolArray
+) -> int:
+    """Minimise over the nonzero coefficients, holding at zero each one that would change its sign.
+
+    The first `count` of `members`, marked in `inside`, are in `factor`. Returns their new number.
+    """
+    size = len(members)
+    goal, slope, step, turns = np.empty(size), np.empty(size), np.empty(size), np.empty((size, 2))
+    for j in range(size):
+        goal[j] = descent.coefficients[j]
+        shrinkage = math.copysign(penalty.l1 * penalty.l1_loadings[j], goal[j])
+        slope[j] = descent.tracked[j] - shrinkage - penalty.l2 * penalty.l2_loadings[j] * goal[j]
+    blocked = True
+    while blocked:
+        for a in range(count - 1, -1, -1):
+            if goal[members[a]] == 0.0:
+                inside[members[a]] = False
+                _remove(factor, members, count, a, turns)
+                count -= 1
+        for j in range(size):
+            if goal[j] != 0.0 and not inside[j]:
+                inside[j], members[count] = True, j
+                _append(factor, members, count, descent.gram, penalty.l2 * penalty.l2_loadings[j])
+                count += 1
+        for a in range(count):
+            step[a] = slope[members[a]]
+        _forward(factor, step, count)
+        length, first = 1.0, -1
+        for a in range(count - 1, -1, -1):
+            j, value = members[a], step[a] / factor[a, a]
+            step[a] = value
+            for b in range(a):
+                step[b] -= value * factor[a, b]
+            if penalty.l1_loadings[j] > 0.0 and goal[j] * (goal[j] + length * value) < 0.0:
+                length, first = -goal[j] / value, j
+        for a in range(count):
+            j = members[a]
+            goal[j] = 0.0 if j == first else goal[j] + length * step[a]
+            slope[j] *= 1.0 - length
+        blocked = first >= 0
+    for j in range(size):
+        if goal[j] != descent.coefficients[j]:
+            move(descent, j, goal[j])
+    return count
+
+
+@kernel
+def descend(
+    descent: Descent,
+    loadings: FloatArray,
+    levels: FloatArray,
+    start: FloatArray,
+    tolerance: float,
+    max_sweeps: int,
+    exact: bool,
+    path: FloatArray,
+    converged: BoolArray,
+) -> None:
+    """Fill a row of `path` for each row of `levels`. `levels` has columns, and `loadings` rows, l1 and l2."""
+    size = len(start)
+    everything, members, inside = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.bool_)
+    factor = np.empty((size if exact else 0, size))
+    for j in range(size):
+        everything[j], inside[j] = j, False
+        if start[j] != 0.0:
+            move(descent, j, start[j])
+    count, credit = np.int64(0), 0.0
+    for point in range(len(levels)):
+        penalty = Penalty(levels[point, 0], loadings[0], levels[point, 1], loadings[1], False)
+        while count and penalty.l2 > 0.0:
+            count -= 1
+            inside[members[count]] = False
+        for _ in range(max_sweeps):
+            converged[point] = sweep(descent, penalty, everything, 0.0).total < tolerance
+            if converged[point]:
+                break
+            active = changed = 0
+            for j in range(size):
+                active += descent.coefficients[j] != 0.0
+                changed += (descent.coefficients[j] != 0.0) != inside[j]
+            # Update the factor only when sweeps have cost as much as that will: easy problems never need it.
+            credit += active * size
+            cost = changed * active * active / 6
+            if exact and credit >= cost:
+                credit -= cost
+                count = _exact_step(descent, penalty, factor, members, count, inside)
+        for j in range(size):
+            path[point, j] = descent.coefficients[j]
