@@ -1,28 +1,33 @@
 """What every public fit offers."""
 
 import html
+import os
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import FloatArray
-from ddml_py.results.estimates import Estimates
+from ddml_py.errors import DataError, OptionError
+from ddml_py.options import check_flag, check_number
+from ddml_py.report.coefficients import coefficient_table, note_lines
+from ddml_py.report.columns import basic_statistics, matching
+from ddml_py.report.inference import wald_lines
+from ddml_py.report.sheet import STATISTIC_LABELS
+from ddml_py.results.estimates import CONSTANT, Estimates
+from ddml_py.results.hypotheses import Combination, WaldTest, combined, require_errors, wald_test
+from ddml_py.results.influence import Influence, joint_spread
+from ddml_py.results.simultaneous import DRAWS, critical_value, stepdown_pvalues
+from ddml_py.results.storage import write_result
 
 Result = TypeVar("Result")
+Terms = str | Sequence[str] | None
 
 
-class Fit(ABC, Generic[Result]):
-    """A thin face on a frozen result. `type(fit)(fit.result)` is the same fit, so only that is saved."""
-
-    def __init__(self, result: Result) -> None:
-        self.result = result
-
-    @property
-    @abstractmethod
-    def estimates(self) -> Estimates:
-        """The coefficients that the fit reports."""
+class Printed(ABC):
+    """Shows its text at a prompt and in a notebook."""
 
     @abstractmethod
     def __str__(self) -> str:
@@ -33,6 +38,53 @@ class Fit(ABC, Generic[Result]):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+class Test(Printed):
+    """A Wald test: `statistic` is F if `dof` is set, and otherwise chi-squared on `df` restrictions."""
+
+    __test__ = False
+
+    def __init__(self, result: WaldTest) -> None:
+        self.result = result
+        self.statistic, self.df, self.dof, self.pvalue = (
+            result.statistic,
+            result.df,
+            result.dof,
+            result.pvalue,
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(wald_lines(self.result))
+
+
+class Fit(Printed, Generic[Result]):
+    """A thin face on a frozen result. `type(fit)(fit.result)` is the same fit, so only that is saved."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+    @property
+    @abstractmethod
+    def estimates(self) -> Estimates:
+        """The coefficients that the fit reports."""
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        """The terms that the fit is about, if it singles any out."""
+        return ()
+
+    def statistics(self) -> dict[str, Any]:
+        """Figures for the foot of a table, by the names that `table(stats=)` takes."""
+        return basic_statistics(self.estimates)
+
+    def learner_estimates(self) -> dict[str, Estimates]:
+        """The columns of `table(by_learner=True)`."""
+        return {}
+
+    def influence(self) -> Influence | None:
+        """Each row's share of the error, if the fit keeps it."""
+        return getattr(self.result, "influence", None)
 
     def summary(self) -> None:
         """Print the output. `str(fit)` gives it as text."""
@@ -54,10 +106,26 @@ class Fit(ABC, Generic[Result]):
     def pvalue(self) -> pd.Series:
         return self._by_term(self.estimates.pvalue, "Pr(>|t|)")
 
-    def confint(self, alpha: float = 0.05) -> pd.DataFrame:
-        low, high = self.estimates.interval(1 - alpha)
+    def confint(
+        self,
+        alpha: float = 0.05,
+        *,
+        joint: bool = False,
+        terms: Terms = None,
+        draws: int = DRAWS,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Intervals. With `joint`, they cover `terms` (by default the treatments) all at once."""
+        check_number("alpha", alpha, 0, 1, strict=True)
+        check_flag("joint", joint)
+        estimates = self.estimates
+        chosen = self._positions(terms) if joint or terms is not None else list(range(len(estimates.terms)))
+        low, high = (bound[chosen] for bound in estimates.interval(1 - alpha))
+        if joint:
+            half = self._joint_half_widths(chosen, 1 - alpha, draws, seed)
+            low, high = estimates.coef[chosen] - half, estimates.coef[chosen] + half
         bounds = {f"{50 * alpha:g}%": low, f"{100 - 50 * alpha:g}%": high}
-        return pd.DataFrame(bounds, index=self._terms())
+        return pd.DataFrame(bounds, index=self._terms()[chosen])
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         return pd.concat([self.coef(), self.se(), self.tstat(), self.pvalue(), self.confint(alpha)], axis=1)
@@ -65,8 +133,130 @@ class Fit(ABC, Generic[Result]):
     def vcov(self) -> pd.DataFrame:
         return pd.DataFrame(np.array(self.estimates.vcov), index=self._terms(), columns=self._terms())
 
+    def lincom(self, *combinations: Combination) -> "Derived":
+        """Linear combinations, such as "d1 - d2" or {"d1": 1, "d2": -1}, as a fit with a term for each."""
+        return Derived(combined(self.estimates, _listed(combinations)))
+
+    def test(self, *hypotheses: Combination) -> Test:
+        """A joint Wald test, such as of "d1 = d2" or "d1 d2"; by default, that no treatment has an effect."""
+        nothing = [{self.estimates.terms[at]: 1} for at in self._positions(None)]
+        return Test(wald_test(self.estimates, _listed(hypotheses) if hypotheses else nothing))
+
+    def romano_wolf(
+        self, *others: "Fit", terms: Terms = None, draws: int = DRAWS, seed: int = 0
+    ) -> pd.DataFrame:
+        """P-values that hold the chance of any false rejection among `terms` (by default the treatments).
+
+        `others` are further fits to the same data, such as of other outcomes; their terms join in.
+        """
+        fits = [self, *_listed(others)]
+        if not all(isinstance(fit, Fit) for fit in fits):
+            raise OptionError("romano_wolf takes other fits. To pick terms, write terms=[...].")
+        chosen = [fit._positions(terms) for fit in fits]
+        frames = [fit.tidy().iloc[positions, :4] for fit, positions in zip(fits, chosen, strict=True)]
+        if len(fits) > 1:
+            frame = pd.concat(frames, keys=[fit.estimates.outcome for fit in fits], names=["Outcome"])
+            vcov = _joint_vcov(fits, chosen)
+        else:
+            frame, vcov = frames[0], self.estimates.vcov[np.ix_(chosen[0], chosen[0])]
+        dof = min((fit.estimates.dof for fit in fits if fit.estimates.dof is not None), default=None)
+        adjusted = stepdown_pvalues(frame["t value"].to_numpy(), vcov, dof, draws, seed)
+        return frame.assign(**{"Romano-Wolf": np.maximum(adjusted, frame["Pr(>|t|)"].to_numpy())})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one file, for `load`."""
+        home = type(self).__module__.removeprefix("ddml_py.api.")
+        write_result(path, f"{home}.{type(self).__name__}", self.result)
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        frame = self.tidy().set_axis(["b", "se", "t", "p", "ci95l", "ci95u"], axis=1)
+        return frame.rename(index={CONSTANT: "Intercept"})
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.estimates.outcome
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(self.estimates.effects) or None
+
+    @property
+    def __maketables_var_labels__(self) -> dict[str, str]:
+        return dict(self.estimates.labels)
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {name: STATISTIC_LABELS[name] for name in ("control_mean", "selected", "kfolds", "reps")}
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return [
+            name for name in ("N", "n_clusters", "control_mean") if self.__maketables_stat__(name) is not None
+        ]
+
+    def __maketables_stat__(self, key: str) -> Any:
+        clusters = self.estimates.clusters
+        if key == "se_type":
+            return "by: " + "+".join(clusters) if clusters else self.estimates.vce
+        return self.statistics().get("clusters" if key == "n_clusters" else key)
+
+    def _positions(self, terms: Terms) -> list[int]:
+        estimates = self.estimates
+        require_errors(estimates)
+        positions = {term: at for at, term in enumerate(estimates.terms)}
+        if terms is None:
+            se = estimates.se
+            names = [term for term in self.treatments or estimates.slopes if se[positions[term]] > 0]
+        else:
+            names = matching("terms", terms, estimates.terms)
+        if not names:
+            raise OptionError("There are no terms to make inference on. Name some.")
+        return [positions[name] for name in names]
+
+    def _joint_half_widths(self, chosen: list[int], level: float, draws: int, seed: int) -> FloatArray:
+        estimates = self.estimates
+        original = getattr(self.result, "joint", None)  # hdm's draws, from R's stream.
+        if original is not None and len(chosen) == len(original.errors):
+            return original.half_widths(level)[chosen]
+        single = (estimates.interval(level)[1] - estimates.coef)[chosen]
+        if len(chosen) == 1:
+            return single
+        multiple = critical_value(estimates.vcov[np.ix_(chosen, chosen)], estimates.dof, level, draws, seed)
+        return np.maximum(multiple * estimates.se[chosen], single)
+
     def _terms(self) -> pd.Index:
         return pd.Index(self.estimates.terms, name="Coefficient")
 
     def _by_term(self, values: FloatArray, name: str) -> pd.Series:
         return pd.Series(np.array(values), index=self._terms(), name=name)
+
+
+class Derived(Fit[Estimates]):
+    """Estimates that come from another fit's."""
+
+    @property
+    def estimates(self) -> Estimates:
+        return self.result
+
+    def __str__(self) -> str:
+        return "\n".join([*coefficient_table(self.result), *note_lines(self.result)])
+
+
+def _listed(arguments: tuple[Any, ...]) -> list[Any]:
+    """Arguments given one by one, or as one list."""
+    return list(arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments)
+
+
+def _joint_vcov(fits: Sequence[Fit], chosen: Sequence[list[int]]) -> FloatArray:
+    parts = []
+    for fit, positions in zip(fits, chosen, strict=True):
+        influence, names = fit.influence(), [fit.estimates.terms[at] for at in positions]
+        if influence is None or not set(names) <= set(influence.terms):
+            raise DataError(
+                f"The fit of {fit.estimates.outcome} lacks each row's influence on {', '.join(names)}, "
+                "which ties fits together. Adjust it on its own, or name only treatments in `terms`."
+            )
+        values = influence.values[:, [influence.terms.index(name) for name in names]]
+        parts.append(Influence(tuple(names), influence.index, values, influence.clusters))
+    return joint_spread(parts)

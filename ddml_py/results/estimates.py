@@ -36,6 +36,10 @@ class Estimates:
     """Sentences printed under the table: rows dropped, departures from the original, cautions."""
 
     @property
+    def slopes(self) -> tuple[str, ...]:
+        return tuple(term for term in self.terms if term != CONSTANT)
+
+    @property
     def se(self) -> FloatArray:
         return np.sqrt(np.diag(self.vcov))
 

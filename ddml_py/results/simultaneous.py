@@ -1,0 +1,57 @@
+"""Inference on many coefficients at once, from the distribution of the largest |t|.
+
+Given the data, a Gaussian multiplier bootstrap of the scores is normal with the estimates' covariance. So the
+draws come straight from that normal, which serves every kind of variance and costs nothing per row.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray
+from ddml_py.errors import DataError
+from ddml_py.options import check_count
+
+DRAWS = 100_000
+MAX_DRAWS = 10_000_000
+_CELLS_AT_ONCE = 2**21
+
+
+def critical_value(vcov: FloatArray, dof: int | None, level: float, draws: int, seed: int) -> float:
+    """The multiple of each standard error at which all intervals cover together."""
+    maxima = [sizes.max(axis=1) for sizes in _t_sizes(vcov, dof, draws, seed)]
+    return float(np.quantile(np.concatenate(maxima), level))
+
+
+def stepdown_pvalues(
+    statistics: FloatArray, vcov: FloatArray, dof: int | None, draws: int, seed: int
+) -> FloatArray:
+    """Romano and Wolf: each |t| against the largest of itself and those that are less significant."""
+    observed = np.abs(statistics)
+    order = np.argsort(observed, kind="stable")
+    exceeded = np.zeros(len(order))
+    for sizes in _t_sizes(vcov, dof, draws, seed):
+        exceeded += (np.maximum.accumulate(sizes[:, order], axis=1) >= observed[order]).sum(axis=0)
+    pvalues = np.empty(len(order))
+    pvalues[order] = np.maximum.accumulate((exceeded[::-1] + 1) / (draws + 1))[::-1]
+    return pvalues
+
+
+def _t_sizes(vcov: FloatArray, dof: int | None, draws: int, seed: int) -> Iterator[FloatArray]:
+    check_count("draws", draws, 100, MAX_DRAWS)
+    check_count("seed", seed, 0, 2**63 - 1)
+    scale = np.sqrt(np.diag(vcov))
+    if not np.isfinite(vcov).all() or not scale.all():
+        raise DataError(
+            "Some of these terms have no standard error or no covariance. Name the others in `terms`."
+        )
+    values, vectors = np.linalg.eigh(vcov / np.outer(scale, scale))
+    # The symmetric root, since the signs of eigenvectors differ between machines.
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    root /= np.linalg.norm(root, axis=0)
+    generator = np.random.default_rng(seed)
+    step = max(1, _CELLS_AT_ONCE // len(root))
+    for start in range(0, draws, step):
+        count = min(step, draws - start)
+        sizes = np.abs(generator.standard_normal((count, len(root))) @ root)
+        yield sizes if dof is None else sizes / np.sqrt(generator.chisquare(dof, (count, 1)) / dof)
