@@ -68,8 +68,7 @@ def tidy(cells: pd.DataFrame, names: list[str], decimal: str | None, float32: bo
     cells = cells.set_axis(names, axis=1)
     if "" in names:
         cells = _without_nameless(cells, np.asarray(present[keep].any(axis=0)))
-    # The copy joins the columns in memory, which makes a wide frame far quicker to slice.
-    return (_rounded(cells) if float32 else cells).copy()
+    return _rounded(cells) if float32 else cells
 
 
 def _plain(cell: str) -> str:
@@ -153,10 +152,9 @@ def _without_nameless(cells: pd.DataFrame, filled: np.ndarray) -> pd.DataFrame:
 
 def _rounded(cells: pd.DataFrame) -> pd.DataFrame:
     """Stata imports a column with fractions as float32, and keeps whole numbers exact."""
-    cells = cells.copy(deep=False)
+    columns = {}
     for at, (_, column) in enumerate(cells.items()):
-        if column.dtype.kind == "f":
-            values = column.to_numpy()
-            if (values != np.round(values))[~np.isnan(values)].any():
-                cells.isetitem(at, values.astype(np.float32))
-    return cells
+        values = column.to_numpy() if column.dtype.kind == "f" else None
+        fractional = values is not None and (values != np.round(values))[~np.isnan(values)].any()
+        columns[at] = (column.astype(np.float32) if fractional else column).array
+    return pd.DataFrame(columns, index=cells.index).set_axis(cells.columns, axis=1)

@@ -19,6 +19,10 @@ from ddml_py.errors import DataError, OptionError, check_choice, import_extra
 SAMPLED_LINES = 200
 SAMPLED_CELLS = 5_000
 
+# Of a wide file, fewer lines are enough.
+_LEAST_LINES = 15
+_MORE_CHARACTERS = 100_000
+
 # On a tie the earlier wins, since a comma or a space may belong to a value.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 # Before 3.1, pandas misreads the last bit of many numbers unless asked; since, it warns if asked.
@@ -98,7 +102,8 @@ def _pick_sheet(book: pd.ExcelFile, sheet: str | int | None) -> pd.DataFrame:
 
 
 def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
-    lines = list(itertools.islice(iter(text.readline, ""), SAMPLED_LINES))
+    lines = list(itertools.islice(text, _LEAST_LINES))
+    lines += text.readlines(_MORE_CHARACTERS)[: SAMPLED_LINES - len(lines)]
     if any("\0" in line for line in lines):
         raise UnicodeError
     separator = options.separator or _separator(lines)
@@ -157,7 +162,7 @@ def _parse(text: IO[str], layout: _Layout) -> pd.DataFrame:
             na_values=MISSING,
             low_memory=False,
             **_EXACT,
-        )
+        ).copy()  # This joins the columns in memory, which makes a wide frame far quicker to work on.
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise _too_long(f"line {int(found[1]) + layout.header_lines}", width) from error

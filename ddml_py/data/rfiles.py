@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from ddml_py.arrays import FloatArray
 from ddml_py.data.checks import listing
 from ddml_py.errors import DataError, import_extra
 
@@ -24,7 +25,10 @@ def read_r(file: IO[bytes], suffix: str, element: str | None) -> pd.DataFrame:
         content = _member(content, name)
     if isinstance(content, Mapping) and len(content) > 1 and suffix != ".rds" and not element:
         raise _several(content, "")
-    return _table(content, element)
+    frame = _table(content, element)
+    for at in np.flatnonzero(frame.dtypes == np.float64).tolist():
+        frame.isetitem(at, _quiet(frame.iloc[:, at].to_numpy()))
+    return frame.copy()
 
 
 def _member(content: Any, name: str) -> Any:
@@ -72,8 +76,14 @@ def _several(members: Mapping[str, Any], path: str) -> DataError:
 
 
 def _dates(values: Any, attributes: Mapping[str, Any]) -> Any:
-    return _times(np.ma.filled(values.astype(np.float64), np.nan) * 86_400, attributes)
+    return _times(_quiet(values) * 86_400, attributes)
 
 
 def _times(values: Any, attributes: Mapping[str, Any]) -> Any:
-    return pd.to_datetime(np.ma.filled(values.astype(np.float64), np.nan), unit="s").to_numpy()
+    return pd.to_datetime(_quiet(values), unit="s").to_numpy()
+
+
+def _quiet(values: Any) -> FloatArray:
+    """R's NA is a signalling NaN, on which NumPy's arithmetic warns."""
+    numbers = np.ma.filled(values.astype(np.float64), np.nan)
+    return np.where(np.isnan(numbers), np.nan, numbers)

@@ -14,6 +14,8 @@ from ddml_py.errors import DataError
 from ddml_py.formula.python import Program
 from ddml_py.formula.terms import Part
 
+_FEW_LEVELS = 20
+
 
 class Values:
     """Variables on the sample's rows. With `fill`, the mean or the first level fills each gap."""
@@ -21,6 +23,7 @@ class Values:
     def __init__(self, columns: Columns, sample: Sample, fill: bool) -> None:
         self.columns, self.rows, self.nobs, self.fill = columns, sample.selector, sample.nobs, fill
         self._factors: dict[str, Group] = {}
+        self._checked: set[Part] = set()
         self._computed: dict[tuple[str, bool], tuple[Program, FloatArray]] = {}
 
     def missing(self, name: str) -> BoolArray:
@@ -40,8 +43,12 @@ class Values:
                 group = replace(group, codes=np.where(self._gaps(name), 0, group.codes))
             self._factors[name] = group
         group = self._factors[name]
+        if part in self._checked:
+            return group
+        self._checked.add(part)
         if part.marker == "implied" and self.columns.kind(name) == "text":
             refuse_numbers_as_text(group)
+            _refuse_labels(group)
         if part.marker == "i" and group.levels.dtype.kind == "f":
             _require_whole(name, group.levels)
         return group
@@ -106,6 +113,15 @@ class Values:
         if gaps.all():
             raise DataError(f"{name} is missing in every row used, so it cannot be filled. Leave it out.")
         return gaps
+
+
+def _refuse_labels(text: Group) -> None:
+    """Text that differs in most rows is a name or a comment, caught by `.` or a pattern."""
+    if text.count > max(len(text.codes) // 2, _FEW_LEVELS):
+        raise DataError(
+            f"{text.name} has {text.count:,} different texts in {len(text.codes):,} rows, so it looks like a "
+            f"label. Leave it out with ' - {text.name}', or write i.{text.name} for a dummy per text."
+        )
 
 
 def _require_whole(name: str, levels: np.ndarray) -> None:

@@ -173,10 +173,11 @@ def test_parquet(tmp_path):
     assert read(tmp_path / "data.parquet").equals(CLEAN)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_r_files(tmp_path):
     rdata = pytest.importorskip("rdata", minversion="1.0")
     rdata.write_rds(tmp_path / "one.rds", CLEAN)
-    assert np.array_equal(numbers(read(tmp_path / "one.rds"), "x"), CLEAN["x"], equal_nan=True)
+    assert np.array_equal(numbers(read(tmp_path / "one.rds"), "x") * 2, CLEAN["x"] * 2, equal_nan=True)
     study = {
         "a": {"y": np.array([1.0, 2.0]), "x": np.array([[3.0, 4.0], [5.0, 6.0]])},
         "b": {"y": np.ones(3)},

@@ -194,6 +194,7 @@ def test_a_categorical_is_a_factor_in_its_own_order(data):
         ({"a": ["refused", *ROW[1:] / 7]}, "a", "beside 'refused'"),
         ({"a": ROW.astype(str)}, "log(a)", "a holds numbers or dates as text"),
         ({"d": ["no", "yes"] * 30}, "a", r"d must hold numbers \(0/1 if it is binary\), but has 'no', 'yes'"),
+        ({"a": [f"firm {row}" for row in ROW]}, ".", "a has 60 different texts in 60 rows"),
         ({"a": ROW * 1j}, "a", "a holds complex numbers"),
         ({"a": np.nan}, "a", "No rows are left of 60: a is missing in 60"),
         ({"a": 1e200}, "c.a#c.a", r"c\.a#c\.a is too large"),
