@@ -46,8 +46,14 @@ class Columns:
         if name in self._repeated:
             raise DataError(f"The data has {self._repeated[name]} columns named {name}. Rename all but one.")
         if name not in self.position:
-            raise DataError(f"The data has no column '{name}'.{suggestion(str(name), self.names)}")
+            raise DataError(self.absence(name))
         return self.position[name]
+
+    def absence(self, name: str) -> str:
+        """The message for a name that no column has."""
+        if name in self.frame.index.names:
+            return f"'{name}' is in the data's index. Make it a column with reset_index()."
+        return f"The data has no column '{name}'.{suggestion(str(name), self.names)}"
 
     def stored(self, name: str) -> Any:
         """The column as a NumPy array of numbers or dates, or else as a categorical, with text sorted."""

@@ -215,16 +215,15 @@ class ItemReader:
         return found
 
     def _unknown(self, word: str, start: int) -> FormulaError:
-        hint = suggestion(word, self.names.all)
         if (lag := _TIME_OPERATOR.match(word)) and word[lag.end() :] in self.names.position:
-            hint = " Make lags, leads and differences as columns first."
-        return self.error(f"The data has no column '{word}'.{hint}", start)
+            return self.error(f"The data has no '{word}'. Make lags and differences as columns first.", start)
+        return self.error(self.columns.absence(word), start)
 
     def _python(self, start: int, stop: int) -> Term:
         self.at = stop
         if not self.reading.python_terms:
             raise self.error("Python terms are not run from here. Make this a column of the data.", start)
         try:
-            return make_term([python_part(self.text[start:stop], self.names.position)])
+            return make_term([python_part(self.text[start:stop], self.columns)])
         except FormulaError as error:
             raise self.error(str(error), start) from None

@@ -3,14 +3,15 @@
 import ast
 import builtins
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import FloatArray
-from ddml_py.errors import FormulaError, suggestion
+from ddml_py.data.columns import Columns
+from ddml_py.errors import FormulaError
 from ddml_py.formula.terms import Part
 
 MAX_CODE_LENGTH = 1_000
@@ -18,16 +19,20 @@ MAX_CODE_LENGTH = 1_000
 _QUOTED = re.compile(r"`([^`]*)`")
 
 
-def python_part(text: str, columns: Collection[str]) -> Part:
+def python_part(text: str, columns: Columns) -> Part:
     """Read a call or an expression in braces, without running it."""
     if len(text) > MAX_CODE_LENGTH:
         raise FormulaError(f"A Python term has at most {MAX_CODE_LENGTH:,} characters.")
     code = _Code(text[1:-1] if text.startswith("{") else text)
     names = [code.spelling(node.id) for node in code.values]
     for name in names:
-        if name not in columns and not _is_provided(name):
-            raise FormulaError(f"The data has no column '{name}'.{suggestion(name, columns)}")
-    reads = tuple(dict.fromkeys(name for name in names if name in columns))
+        if name not in columns.position and not _is_provided(name):
+            raise FormulaError(columns.absence(name))
+    for name in code.functions:
+        if name != "C" and not _is_provided(name):
+            hint = f"Write np.{name}." if hasattr(np, name) else "A factor is written i.g or C(g)."
+            raise FormulaError(f"Formulas have no function {name}. {hint}")
+    reads = tuple(dict.fromkeys(name for name in names if name in columns.position))
     if not reads:
         raise FormulaError("This term uses no column of the data.")
     normal = code.normal_form()
@@ -92,6 +97,7 @@ class _Code:
         bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
         bound |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         named = [node for node in nodes if isinstance(node, ast.Name) and node.id not in bound]
+        self.functions = [node.id for node in named if node in functions]
         self.values = sorted((node for node in named if node not in functions), key=lambda n: n.col_offset)
 
     def _stand_in(self, match: re.Match[str]) -> str:

@@ -7,6 +7,9 @@ power    = operand, and perhaps "**" and a whole number
 operand  = perhaps a prefix such as "i.", then "(" list ")" or an item
 """
 
+import functools
+import itertools
+import math
 import re
 from collections.abc import Callable, Iterable
 
@@ -51,6 +54,8 @@ def read_list(items: Items | Source, columns: Columns, names: Names, reading: Re
     for item in items:
         if isinstance(item, Term):
             terms.append(item)
+        elif not isinstance(item, str | Source) and str(item) not in names.position:
+            raise FormulaError(f"Expected names of columns, not values such as {item}. Add them to the data.")
         else:
             source = item if isinstance(item, Source) else Source(str(item))
             terms += _ListReader(source, columns, names, reading).whole()
@@ -59,6 +64,7 @@ def read_list(items: Items | Source, columns: Columns, names: Names, reading: Re
 
 class _ListReader(ItemReader):
     depth = 0
+    products = 0
     crossed = False
 
     def whole(self) -> list[Term]:
@@ -115,7 +121,10 @@ class _ListReader(ItemReader):
         if self.names.exact(self.text, start) or not (digit := self.take(_CONSTANT)):
             return False
         if removing or digit[0] == "0":
-            raise self.error("A formula cannot remove the constant. Pass constant=False instead.", start)
+            raise self.error(
+                "Remove the constant by an option: constant=False in ddml, noconstant=True elsewhere.",
+                start,
+            )
         return True
 
     def _crossing(self) -> list[Term]:
@@ -148,8 +157,13 @@ class _ListReader(ItemReader):
             self._refuse_idle_square(len(base) == 1, base, start)
             if int(power[1]) < 1:
                 raise self.error("A power must be 1 or more.", start)
-            for _ in range(min(int(power[1]), len(base)) - 1):
-                terms = distinct([*terms, *self._multiply(terms, base, formula_product, start)])
+            order = min(int(power[1]), len(base))
+            self._check_count(
+                sum(math.comb(len(base), k + 1) for k in range(min(order, MAX_PARTS + 1))), start
+            )
+            chosen = (c for size in range(1, order + 1) for c in itertools.combinations(base, size))
+            terms = distinct(functools.reduce(formula_product, terms) for terms in chosen)
+            self._check_parts(terms, start)
             self.crossed = True
         return terms
 
@@ -180,11 +194,15 @@ class _ListReader(ItemReader):
     def _multiply(
         self, left: list[Term], right: list[Term], product: Callable[[Term, Term], Term], start: int
     ) -> list[Term]:
-        self._check_count(len(left) * len(right), start)
+        self.products += len(left) * len(right)
+        self._check_count(self.products, start)
         terms = [product(one, other) for one in left for other in right]
+        self._check_parts(terms, start)
+        return terms
+
+    def _check_parts(self, terms: list[Term], start: int) -> None:
         if any(len(term.parts) > MAX_PARTS for term in terms):
             raise self.error(f"A product has more than {MAX_PARTS} variables, which is the limit.", start)
-        return terms
 
     def _check_count(self, count: int, start: int) -> None:
         if count > MAX_TERMS:

@@ -100,6 +100,7 @@ def test_lists_give_their_columns_in_order(text, expected):
         ("y ~ d | a, b", "Join variables", ","),
         ("y ~ d | L.a", "lags", "L.a"),
         ("y ~ d | log(v_e)", "Did you mean 'v_ee'", "log(v_e)"),
+        ("y ~ d | sqrt(a)", r"Write np\.sqrt", "sqrt(a)"),
         ("y ~ d | (a + b", "never closed", "("),
         ("y = d", "needs a '~'", "="),
         ("y ~ a | g | d ~ z", "belongs in brackets", "~"),
@@ -128,6 +129,13 @@ def test_an_exact_name_wins():
 
 def test_a_list_may_be_names_and_items():
     assert [term.name for term in expand(["log gdp", "x1-x2", "i.g"], DATA)] == ["log gdp", "x1", "x2", "i.g"]
+
+
+def test_values_and_index_levels_are_not_taken_for_columns():
+    with pytest.raises(FormulaError, match="not values such as 1"):
+        build_design("y ~ d", DATA, keys={"cluster": DATA["g"]})
+    with pytest.raises(FormulaError, match="reset_index"):
+        build_design("y ~ d | a | g", DATA.set_index(["g", "h"]))
 
 
 def test_a_do_file_reads_lists_as_stata_does():
@@ -215,6 +223,7 @@ def test_formulaic_is_loaded_only_for_python_terms():
         ("#".join(["c.a"] * 500), "more than 16 variables"),
         ("i(1/999999999).g", "more than 10,000 levels"),
         ("c.(w*)##c.(w*)", "640,000 terms"),
+        ("(w*)**3", "the limit is 500,000"),
         ("{" + "-" * 900 + "a}", "nested too deeply|not a Python expression"),
     ],
 )
