@@ -98,6 +98,8 @@ def _with_trends(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     by_state, trend = frame.groupby("statenum"), _as_float((frame["year"] - 85) / 12)
     names = ["efaprop", *_STATE_CONTROLS]
     constants = [_as_float(by_state[name].transform(kind)) for kind in ("first", "mean") for name in names]
-    columns = constants + [_as_float(column * trend**power) for column in constants for power in (1, 2, 3)]
+    columns = constants + [
+        _as_float(column * _as_float(trend**power)) for column in constants for power in (1, 2, 3)
+    ]
     wide = pd.DataFrame({f"w{number}": column for number, column in enumerate(columns)})
     return pd.concat([frame, wide], axis=1), {"x": [*_STATE_CONTROLS, "w*"], "partial": "i.year"}

@@ -10,8 +10,9 @@ import pandas as pd
 from ddml_py.api.fit import Fit
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import counted
+from ddml_py.data.columns import Columns
 from ddml_py.data.read import as_frame
-from ddml_py.data.sample import Sample
+from ddml_py.data.sample import Sample, grouping
 from ddml_py.dialects import Dialect
 from ddml_py.errors import DataError, OptionError, check_choice
 from ddml_py.estimators.inputs import Estimator, Inputs
@@ -20,7 +21,7 @@ from ddml_py.formula.parts import Formula
 from ddml_py.formula.python import Program
 from ddml_py.formula.recipe import Recipe, rebuild
 from ddml_py.formula.render import stata_varlist
-from ddml_py.formula.roles import outcome_names
+from ddml_py.formula.roles import outcome_names, resolve
 from ddml_py.options import check_known
 from ddml_py.report.command_script import stata_script
 from ddml_py.report.stored import stored_results
@@ -36,6 +37,8 @@ Result = TypeVar("Result", RegressionResult, LassoResult, SelectionResult)
 
 _SHARED = ("cluster", "weights", "seed", "dialect", "missing", "rows", "fe")
 _NAMED_IN_NOTE = 5
+# The most levels of a partialled-out factor that become dummies, if it could be absorbed instead.
+MANY_LEVELS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,9 @@ def run(
     frame, formula = as_frame(data), _with_panel(request.formula, given.get("fe"))
     lists = {name: given[name] for name in estimator.lists if given.get(name)}
     keys = {name: given[name] for name in ("cluster", *estimator.keys) if given.get(name)}
+    notes: tuple[str, ...] = ()
+    if estimator.absorbs_partial and "partial" in lists and not given.get("noconstant"):
+        formula, lists["partial"], notes = _with_large_factors_absorbed(formula, frame, lists["partial"])
     for name in outcome_names(formula, frame) if outcome is None else [outcome]:
         design = build_design(
             formula,
@@ -106,7 +112,7 @@ def run(
             control_lists=() if formula.endogenous else None,
         )
         call = _call(request, design, given)
-        inputs = Inputs(design, request.dialect, request.seed, call, _sample_notes(design.sample))
+        inputs = Inputs(design, request.dialect, request.seed, call, _sample_notes(design.sample) + notes)
         _check_sample(inputs)
         programs = {key: value for block in design.blocks.values() for key, value in block.programs.items()}
         yield estimator.fit(inputs, options), programs
@@ -142,9 +148,37 @@ def _with_panel(formula: Formula, fe: Any) -> Formula:
     return replace(formula, effects=" + ".join(filter(None, [*names, formula.effects])), starts=starts)
 
 
+def _with_large_factors_absorbed(
+    formula: Formula, frame: pd.DataFrame, partial: Any
+) -> tuple[Formula, Any, tuple[str, ...]]:
+    """Thousands of strata give the same estimates as fixed effects, and then cost no memory."""
+    columns = Columns(frame)
+    roles = resolve(formula, columns, {"partial": partial}, {}, None).columns
+    large = [
+        term
+        for term in roles["partial"]
+        if all(part.factor and part.level is None for part in term.parts)
+        and grouping(columns, term.variables, slice(None)).count > MANY_LEVELS
+    ]
+    gone = {term.identity for term in large}
+    rest = {
+        role: [term for term in roles[role] if term.identity not in gone] for role in ("partial", "controls")
+    }
+    if not large or not all(
+        name.isidentifier() for term in (*roles["partial"], *roles["controls"]) for name in term.variables
+    ):
+        return formula, partial, ()
+    formula = _with_panel(formula, ["#".join(term.variables) for term in large])
+    if len(rest["controls"]) < len(roles["controls"]):
+        starts = {role: start for role, start in formula.starts.items() if role != "controls"}
+        formula = replace(formula, controls=" + ".join(term.name for term in rest["controls"]), starts=starts)
+    note = (
+        f"Absorbed as fixed effects, which gives the same estimates: {' '.join(term.name for term in large)}."
+    )
+    return formula, [term.name for term in rest["partial"]], (note,)
+
+
 def _check_sample(inputs: Inputs) -> None:
-    if len(inputs.design.blocks["outcomes"].names) > 1:
-        raise DataError(f"The outcome {inputs.design.blocks['outcomes'].terms[0].name} has several columns.")
     if np.ptp(inputs.outcome) == 0:
         raise DataError(f"{inputs.outcome_name} is constant in the sample, so there is nothing to explain.")
     clusters = inputs.design.groups.get("cluster", ())

@@ -29,6 +29,10 @@ class LassoFit(CommandFit[LassoResult]):
     def __str__(self) -> str:
         return "\n".join(_LAYOUTS[self.result.call.dialect](self.result))
 
+    def statistics(self) -> dict[str, Any]:
+        fit = {name: self.result.scalars[name] for name in ("r2", "rmse") if name in self.result.scalars}
+        return super().statistics() | {"selected": len(self.result.selected)} | fit
+
     @property
     def selected(self) -> list[str]:
         """The penalised columns that are kept."""

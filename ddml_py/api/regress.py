@@ -11,12 +11,24 @@ from ddml_py.formula.parts import Formula, parse_formula
 from ddml_py.report.regression import LAYOUTS
 from ddml_py.results.regression import RegressionResult
 
+_STATISTICS = {"r2": "r2", "adj_r2": "r2_a", "r2_within": "r2_within", "rmse": "rmse"}
+
 
 class RegressionFit(CommandFit[RegressionResult]):
     """The fit of `regress`."""
 
     def __str__(self) -> str:
         return "\n".join(LAYOUTS[self.result.call.dialect](self.result))
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return self.result.treatments
+
+    def statistics(self) -> dict[str, Any]:
+        scalars = self.result.scalars
+        return super().statistics() | {
+            name: scalars[key] for name, key in _STATISTICS.items() if key in scalars
+        }
 
     @property
     def omitted(self) -> list[str]:

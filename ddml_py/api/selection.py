@@ -39,6 +39,18 @@ class SelectionFit(CommandFit[SelectionResult]):
         return "\n".join(_LAYOUTS[self.result.call.dialect](self.result))
 
     @property
+    def treatments(self) -> tuple[str, ...]:
+        roles = self.result.roles
+        return tuple(
+            name
+            for name in roles.get("endogenous", ()) + roles.get("exogenous", ())
+            if name in self.estimates.terms
+        )
+
+    def statistics(self) -> dict[str, Any]:
+        return super().statistics() | {"selected": len(self.result.selected)}
+
+    @property
     def selected(self) -> list[str]:
         """The union of the selected controls, with those of `aset` and `pnotpen`."""
         return list(self.result.selected)

@@ -1,7 +1,7 @@
 """What `regress` and each lasso command get from the public call, in either dialect."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ from ddml_py.dialects import Dialect
 from ddml_py.estimators.columns import Named
 from ddml_py.formula.design import Design
 from ddml_py.linear.partialling import Partialling
+from ddml_py.linear.sandwich import Moments
 from ddml_py.results.call import Call
 from ddml_py.results.estimates import Estimates
+from ddml_py.results.influence import Influence
 from ddml_py.streams.stream import Stream, as_stream
 
 
@@ -28,6 +30,8 @@ class Estimator:
     """Options that list variables. Each becomes a block of the design, if given."""
     keys: tuple[str, ...] = ()
     """Options that name a grouping variable, besides `cluster`. Each becomes a group, if given."""
+    absorbs_partial: bool = False
+    """A large factor in `partial` may be absorbed, since its coefficients are of no interest."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,13 @@ class Inputs:
     def codes(self, key: str) -> tuple[IntArray, ...]:
         """The codes of "cluster", "effects" or another key; none if it was not given."""
         return tuple(group.codes for group in self.design.groups.get(key, ()))
+
+    def influence(self, terms: Sequence[str], moments: Moments) -> Influence:
+        """Each row's share of the error in `terms`, which are the first coefficients of `moments`."""
+        values = replace(moments, basis=moments.basis[: len(terms)]).influence()
+        return Influence(
+            tuple(terms), self.design.sample.index, values, self.design.groups.get("cluster", ())
+        )
 
     def estimates(
         self,

@@ -32,10 +32,13 @@ from ddml_py.lasso.solver import Shape, replayed, solve
 from ddml_py.options import check_count, check_number
 from ddml_py.results.lasso import CrossValidation, LassoPath, LassoResult
 
+_LAST_WINDOWS = 10
+_NO_FUTURE = "Unlike Stata, which trains on every row but the tested ones, no window sees the future."
+
 
 @dataclass(frozen=True)
 class _Posting(PathOptions):
-    """The chosen fit is always returned, whatever `postresults` says."""
+    """A fit is always chosen. With `postresults=False` it is printed only on request, as in Stata."""
 
     ols: bool = False
     postresults: bool = True
@@ -75,11 +78,8 @@ class CvlassoOptions(_Posting):
         check_count("h", self.h, 1)
         if self.lopt and self.lse:
             raise OptionError("lopt and lse each choose lambda. Give one.")
-        if self.rolling:
-            check_count(
-                "With rolling, origin (the last period of the first window)", self.origin, -(2**53), 2**53
-            )
-        elif self.origin is not None or self.h > 1 or self.fixedwindow:
+        check_count("origin", self.origin or 0, -(2**53), 2**53)
+        if not self.rolling and (self.origin is not None or self.h > 1 or self.fixedwindow):
             raise OptionError("origin, h and fixedwindow belong to rolling=True.")
 
     @property
@@ -193,6 +193,7 @@ def fit_cvlasso(inputs: Inputs, options: CvlassoOptions) -> LassoResult:
     departures = (f"Stata would choose alpha={stata:g}, the last to beat the first.",) * (
         stata != curve.alpha
     )
+    departures += (_NO_FUTURE,) * options.rolling
     scalars = {"lopt": curve.lopt, "lse": curve.lse, "mspemin": float(minima.min()), "nfolds": len(splits)}
     scalars |= {"loptid": curve.lopt_id + 1, "lseid": curve.lse_id + 1, "alphamin": curve.alpha}
     fields = {"scalars": scalars, "curves": curves, "folds": None if folds is None else folds + 1}
@@ -233,7 +234,8 @@ def choose_folds(inputs: Inputs, count: int, whole: tuple[Group, ...]) -> IntArr
 def _windows(inputs: Inputs, options: CvlassoOptions) -> list[Split]:
     """Train up to a period, test `h` periods later, and move on by one."""
     times = periods(inputs)
-    origin, ends = options.origin or 0, np.unique(times) - options.h
+    ends = np.unique(times) - options.h
+    origin = max(ends[-1] - _LAST_WINDOWS, times.min()) if options.origin is None else options.origin
     length = origin - times.min() if options.fixedwindow else math.inf
     splits = [
         Split((times <= end) & (times >= end - length), times == end + options.h)
@@ -241,7 +243,7 @@ def _windows(inputs: Inputs, options: CvlassoOptions) -> list[Split]:
     ]
     if len(splits) < 2 or min(split.train.sum() for split in splits) < 2:
         raise DataError(
-            f"origin={origin} must leave 2 rows to train on and 2 periods to test. "
+            f"origin={origin:g} must leave 2 rows to train on and 2 periods to test. "
             f"The periods run from {times.min():g} to {times.max():g}."
         )
     return splits

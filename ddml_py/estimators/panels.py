@@ -21,7 +21,8 @@ from ddml_py.estimators.selector import SelectionOptions
 from ddml_py.linear.absorb import absorbed_count, is_nested
 from ddml_py.linear.partialling import Partialling
 from ddml_py.linear.sandwich import Variance
-from ddml_py.results.estimates import Estimates, control_mean
+from ddml_py.results.estimates import CONSTANT, Estimates, control_mean
+from ddml_py.results.influence import Influence
 
 # Unpenalised columns cost degrees of freedom once they exceed this share of the rows.
 MANY_COLUMNS = 0.05
@@ -46,6 +47,7 @@ class Found:
     scalars: dict[str, float] = field(default_factory=dict)
     first_stages: tuple[Estimates, ...] = ()
     departures: tuple[str, ...] = ()
+    influences: dict[str, Influence] = field(default_factory=dict)
 
 
 def unidentified(inputs: Inputs, terms: tuple[str, ...], notes: tuple[str, ...]) -> Found:
@@ -101,19 +103,27 @@ class Panels:
             for method, equation in equations.items()
         }
         self._warn_of_clusters(panels[self.options.method].clusters)
-        return Found(panels, scalars, self._first_stages() if self.options.first else (), departures)
+        focal = self.treatments.without(self.equation.omitted).names
+        influences = {
+            method: self.inputs.influence(focal, found.moments) for method, found in equations.items()
+        }
+        return Found(
+            panels, scalars, self._first_stages() if self.options.first else (), departures, influences
+        )
 
-    def _panel(self, equation: Equation, notes: tuple[str, ...] = ()) -> Estimates:
+    def _panel(
+        self, equation: Equation, notes: tuple[str, ...] = (), hidden: tuple[str, ...] = ()
+    ) -> Estimates:
         unseen = max(int(self.equation.kept.sum() - equation.kept.sum()), 0) + self.absorbed
         variance = Variance(
             self.kind, self.clusters, unseen * self.like_regress, self.like_regress, self.like_regress
         )
         # Stata reports no constant beside fixed effects.
-        shown = slice(
-            -1 if self.base.effects and len(equation.terms) and equation.terms[-1] == "_cons" else None
-        )
-        vcov = (equation.vcov(variance) * self.factor)[shown, shown]
-        return self.inputs.estimates(equation.terms[shown], equation.coef[shown], vcov, notes, vce=self.kind)
+        left_out = {*hidden, *[CONSTANT] * bool(self.base.effects or hidden)}
+        shown = [j for j, term in enumerate(equation.terms) if term not in left_out]
+        vcov = self.factor * equation.vcov(variance)[np.ix_(shown, shown)]
+        terms = [equation.terms[j] for j in shown]
+        return self.inputs.estimates(terms, equation.coef[shown], vcov, notes, vce=self.kind)
 
     def _orthogonal_equation(self, parts: Orthogonal) -> Equation:
         """The residuals carry their weights already, and have no constant."""
@@ -127,9 +137,12 @@ class Panels:
 
     def _first_stages(self) -> tuple[Estimates, ...]:
         final, none = self.final, self.final.controls.only(())
+        hidden = final.controls.only(self.inputs.names("partial")).names
         regressors = Regressors(none, none, final.treatments + final.controls + final.instruments, none)
         return tuple(
-            replace(self._panel(fit_equation(column, regressors, self.level)), outcome=name, notes=())
+            replace(
+                self._panel(fit_equation(column, regressors, self.level), (), hidden), outcome=name, notes=()
+            )
             for name, column in zip(final.endogenous.names, final.endogenous.values.T, strict=True)
         )
 

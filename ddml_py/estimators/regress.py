@@ -28,6 +28,9 @@ from ddml_py.options import check_flags, check_number
 from ddml_py.results.estimates import control_mean
 from ddml_py.results.regression import RegressionResult
 
+# Each row's influence is kept for joint tests across fits, unless it would be a second copy of wide data.
+_MOST_INFLUENCES = 50
+
 
 @dataclass(frozen=True)
 class RegressOptions:
@@ -99,6 +102,7 @@ def fit_regression(inputs: Inputs, options: RegressOptions) -> RegressionResult:
         control_mean=control_mean(inputs.outcome, treatments.values, inputs.weights) if treatments else None,
     )
     columns = regressors.endogenous + regressors.treatments + regressors.controls
+    focal = tuple(name for name in treatments.names if name not in equation.omitted)
     sample, rooted = inputs.design.sample, equation.moments.residuals
     return RegressionResult(
         call=inputs.call,
@@ -115,6 +119,8 @@ def fit_regression(inputs: Inputs, options: RegressOptions) -> RegressionResult:
         if sample.weight_total
         else None,
         departures=departures,
+        treatments=focal if regressors.treatments or regressors.endogenous else (),
+        influence=inputs.influence(focal, equation.moments) if len(focal) <= _MOST_INFLUENCES else None,
     )
 
 

@@ -184,6 +184,7 @@ def fit_selection(inputs: Inputs, options: SelectionOptions) -> SelectionResult:
         scalars={"N": len(inputs.outcome)} | group_counts(inputs) | found.scalars,
         first_stages=found.first_stages,
         score_sets=sets,
+        influences=found.influences,
         departures=departures + found.departures,
     )
 

@@ -6,7 +6,9 @@ from ddml_py.estimators.lasso_path import CvlassoOptions, Lasso2Options, fit_cvl
 from ddml_py.estimators.selection import fit_selection
 from ddml_py.estimators.selector import SelectionOptions
 
-_SELECTION = Estimator(SelectionOptions, fit_selection, ("partial", "pnotpen", "aset"), ("foldvar",))
+_SELECTION = Estimator(
+    SelectionOptions, fit_selection, ("partial", "pnotpen", "aset"), ("foldvar",), absorbs_partial=True
+)
 
 ESTIMATORS = {
     "rlasso": Estimator(RlassoOptions, fit_rlasso, ("partial", "pnotpen"), ("time",)),

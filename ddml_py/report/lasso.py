@@ -32,7 +32,9 @@ def lasso_lines(result: LassoResult) -> list[str]:
             _knot_lines(result, result.path),
             [f"Use lambda={result.lambda_:.16g} (selected by {criterion})."],
         ]
-    if not result.call.options.get("testonly"):
+    if parts and not (result.chosen_by or result.call.options.get("postresults", True)):
+        parts.pop()
+    elif not result.call.options.get("testonly"):
         parts.append(_selected_lines(result))
     if result.supscore is not None:
         parts.append(_supscore_lines(result.supscore))
@@ -63,7 +65,11 @@ def _knot_lines(result: LassoResult, path: LassoPath) -> list[str]:
         f"  Knot|  ID     Lambda    s      L1-Norm{_CRITERIA[path.criterion]:>12}     R-sq   | Action",
         "-" * 6 + "+" + "-" * 57 + "+" + "-" * 15,
     ]
-    terms, figures = np.array(path.terms, dtype=object), path.statistics
+    terms, figures, long = (
+        np.array(path.terms, dtype=object),
+        path.statistics,
+        result.call.options.get("long"),
+    )
     before, knot, best = np.zeros(len(terms), np.bool_), 0, figures[path.criterion].argmin()
     for point, now in enumerate(path.coefficients != 0):
         changes = (("Added", terms[now & ~before]), ("Removed", terms[before & ~now]))
@@ -71,15 +77,15 @@ def _knot_lines(result: LassoResult, path: LassoPath) -> list[str]:
             word for verb, names in changes if len(names) for word in (verb, *names[:-1], f"{names[-1]}.")
         ]
         before, knot = now, knot + bool(words)
-        if not (words or result.call.options.get("long")):
+        if not (words or long):
             continue
         row = (
             f"{knot if words else '':>6}|{point + 1:>4}{fixed(path.lambdas[point], 5, 10):>11}"
             f"{figures['s'][point]:>6}{fixed(figures['l1norm'][point], 5, 10):>12}"
-            f"{fixed(figures[path.criterion][point], 5, 11):>13}{'*' if point == best else ' '}"
+            f"{fixed(figures[path.criterion][point], 5, 11):>13}{'*' if long and point == best else ' '}"
             f"{fixed(figures['rsq'][point], 4):>8}  |"
         )
-        first, *rest = name_lines("", words, 2, 14)
+        first, *rest = name_lines("", words, 1, 13)
         lines += [row + first, *(f"{'':6}|{'':57}|{line}" for line in rest)]
     return lines
 

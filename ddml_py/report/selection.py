@@ -86,9 +86,10 @@ def _step_lines(result: SelectionResult) -> list[str]:
             *name_lines("Selected:", step.selected, 10),
         ]
         lines += name_lines("Also inc:", also, 10) if also else []
-    return lines + [
+    lines += [
         f"7.  (CHS) Creating orthogonalized endogenous regressor {name}..." for name in roles["endogenous"]
     ]
+    return lines + ["8.  (PDS/CHS) Performing sup-score test(s)"] * (result.score_sets is not None)
 
 
 def _specification(result: SelectionResult) -> list[str]:

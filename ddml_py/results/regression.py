@@ -7,6 +7,7 @@ import pandas as pd
 from ddml_py.arrays import FloatArray
 from ddml_py.results.call import Call
 from ddml_py.results.estimates import Estimates
+from ddml_py.results.influence import Influence
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,6 @@ class RegressionResult:
     """The residuals times the roots of their weights as given, if there are weights."""
     departures: tuple[str, ...] = ()
     """Those of the notes that say where the result departs from the original."""
+    treatments: tuple[str, ...] = ()
+    """The terms that the formula sets apart from the controls."""
+    influence: Influence | None = None

@@ -7,6 +7,7 @@ import numpy as np
 from ddml_py.arrays import FloatArray
 from ddml_py.results.call import Call
 from ddml_py.results.estimates import Estimates
+from ddml_py.results.influence import Influence
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,17 @@ class SelectionResult:
     """Further figures, under the original's names, such as `weakid` and `N_g`."""
     first_stages: tuple[Estimates, ...] = ()
     score_sets: ScoreSets | None = None
+    influences: dict[str, Influence] = field(default_factory=dict)
+    """Of the treatments, by method."""
     joint: JointDraws | None = None
     departures: tuple[str, ...] = ()
     """Those of the notes that say where the result departs from the original program."""
     original: Estimates | None = None
     """What R prints, where the result departs from it."""
+
+    @property
+    def influence(self) -> Influence | None:
+        return self.influences.get(self.method)
 
     @property
     def estimates(self) -> Estimates:
