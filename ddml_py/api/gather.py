@@ -1,6 +1,6 @@
 """Turning whatever is passed as "fits" into columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ def titled_fits(fits: Any, heads: tuple[str, ...] = ()) -> Iterator[tuple[tuple[
     if isinstance(fits, Mapping):
         for key, item in fits.items():
             yield from titled_fits(item, (*heads, *map(str, key if isinstance(key, tuple) else (key,))))
-    elif isinstance(fits, list | tuple | Iterator) or type(fits).__name__ == "dict_values":
+    elif isinstance(fits, list | tuple | Iterator | ValuesView):
         for item in fits:
             yield from titled_fits(item, heads)
     elif hasattr(fits, "all_fitted_models"):  # Several outcomes in one call of pyfixest.
@@ -29,9 +29,15 @@ def titled_fits(fits: Any, heads: tuple[str, ...] = ()) -> Iterator[tuple[tuple[
         yield heads, fits
 
 
-def gather_columns(fits: Any, by_learner: bool = False) -> list[Column]:
+def gather_columns(fits: Any, by_learner: bool = False, titles: Sequence[str] | None = None) -> list[Column]:
+    titled = list(titled_fits(fits))
+    if titles is not None:
+        titles = [titles] if isinstance(titles, str) else list(titles)
+        if len(titles) != len(titled):
+            raise OptionError(f"titles has {len(titles)} entries for {len(titled)} fits.")
+        titled = [((str(title),), fit) for title, (_, fit) in zip(titles, titled, strict=True)]
     columns = []
-    for heads, fit in titled_fits(fits):
+    for heads, fit in titled:
         column = as_column(fit)
         learners = fit.learner_estimates() if by_learner and isinstance(fit, Fit) else {}
         columns += [

@@ -26,7 +26,7 @@ def table(
     """Fits side by side. `print` the result, or `.save(path)` it as LaTeX, Word, HTML, CSV and more.
 
     fits: one fit, a list, or a mapping from column title to fit. Those of pyfixest and statsmodels serve too.
-    titles: a title for each column.
+    titles: a title for each fit.
     by_learner: give each learner of a `ddml` fit a column.
     stack: make rows of the first level of the titles, as in `{"OLS": {"Wage": fit, "Hours": fit}, ...}`.
     keep, drop, order: terms, by name or pattern. rename: {term: name}, which can put two terms in one row.
@@ -41,19 +41,12 @@ def table(
     """
     check_known("table", options, _OPTIONS)
     layout = Layout(**options)
-    columns = [column.renamed(rename or {}) for column in gather_columns(fits, by_learner)]
+    columns = [column.renamed(rename or {}) for column in gather_columns(fits, by_learner, titles)]
     if stack:
         terms = (
             main_terms(columns) if layout.keep is None else matching("keep", layout.keep, all_terms(columns))
         )
         columns, layout = _stacked(columns, terms), replace(layout, keep=None)
-    if titles is not None:
-        titles = [titles] if isinstance(titles, str) else list(titles)
-        if len(titles) != len(columns):
-            raise OptionError(f"titles has {len(titles)} entries for {len(columns)} columns.")
-        columns = [
-            replace(column, heads=(str(title),)) for column, title in zip(columns, titles, strict=True)
-        ]
     return Table(columns, layout)
 
 

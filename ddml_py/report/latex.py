@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-from ddml_py.report.plain_formats import wrapped_notes
+from ddml_py.report.plain_formats import column_widths, wrapped_notes
 from ddml_py.report.sheet import Cell, Sheet
 
+_STUB_CHARACTERS = 36
 _GREEK = {
     letter: rf"$\{name.replace('lamda', 'lambda').replace('Lamda', 'Lambda')}$"
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
@@ -41,11 +42,13 @@ def escaped(text: str) -> str:
 def as_latex(sheet: Sheet, booktabs: bool = False) -> str:
     """A `tabular`; with a title, inside a `table`."""
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else (r"\hline",) * 3
-    lines = [rf"\begin{{tabular}}{{l{'c' * (sheet.width - 1)}}}", top]
+    longest, *widths = column_widths(sheet)
+    stub = "l" if longest <= _STUB_CHARACTERS else f"p{{{_STUB_CHARACTERS / 2:g}em}}"
+    lines = [rf"\begin{{tabular}}{{{stub}{'c' * (sheet.width - 1)}}}", top]
     for section in sheet.sections:
         lines += [" & ".join(map(_cell, row)) + r" \\" for row in section] + [middle]
     lines[-1] = bottom
-    for note in wrapped_notes(sheet):
+    for note in wrapped_notes(sheet, [min(longest, _STUB_CHARACTERS), *widths]):
         lines.append(rf"\multicolumn{{{sheet.width}}}{{l}}{{\footnotesize {escaped(note)}}} \\")
     lines.append(r"\end{tabular}")
     if sheet.title:

@@ -40,8 +40,8 @@ def column_widths(sheet: Sheet) -> list[int]:
     return widths
 
 
-def wrapped_notes(sheet: Sheet) -> list[str]:
-    width = sum(column_widths(sheet)) + _GAP * (sheet.width - 1)
+def wrapped_notes(sheet: Sheet, widths: list[int]) -> list[str]:
+    width = sum(widths) + _GAP * (sheet.width - 1)
     return [line for note in sheet.notes for line in textwrap.wrap(note, max(width, _LEAST_NOTE_WIDTH))]
 
 
@@ -63,7 +63,7 @@ def as_text(sheet: Sheet) -> str:
     lines = [sheet.title, rule] if sheet.title else [rule]
     for section in sheet.sections:
         lines += [_text_line(next(rows), widths) for _ in section] + [rule]
-    return "\n".join(lines + wrapped_notes(sheet))
+    return "\n".join(lines + wrapped_notes(sheet, widths))
 
 
 def _text_line(row: Row, widths: list[int]) -> str:

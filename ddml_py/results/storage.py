@@ -25,7 +25,10 @@ MAX_EXPANSION = 200
 """Files are written uncompressed; one that was zipped again may be this much smaller."""
 
 _OUTLINE = "outline"
-_RECORD_HOMES = re.compile(r"results\.[a-z_]+|dialects|data\.(groups|sample)|formula\.recipe")
+_RECORD_HOMES = re.compile(
+    r"results\.[a-z_]+|plan|dialects|data\.(groups|sample)|formula\.(parts|recipe)"
+    r"|learners\.spec|crossfit\.records"
+)
 
 
 def write_result(path: str | os.PathLike[str], kind: str, result: Any) -> None:
@@ -162,6 +165,8 @@ def _record(home: str, name: str, fields: dict[str, Any]) -> Any:
     hints = typing.get_type_hints(record)
     if not all(_conforms(value, hints[key]) for key, value in fields.items()):
         raise ValueError(f"a field of {name} has the wrong type")
+    if "python_terms" in hints:  # formulaic would run a formula's terms as Python.
+        fields["python_terms"] = False
     return typing.cast(type, record)(**fields)
 
 

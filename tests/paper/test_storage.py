@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from ddml_py import DDMLError, load, regress, table
+from ddml_py.formula.parts import parse_formula
 from ddml_py.results.storage import read_result, write_result
 
 DAYS = pd.date_range("2020-03-28", periods=3, freq="25h")
@@ -60,6 +61,11 @@ def test_a_loaded_fit_prints_and_tabulates_as_before(trial, tmp_path):
 def test_every_index_survives(index, tmp_path):
     write_result(tmp_path / "f", "kind", index)
     pd.testing.assert_index_equal(read_result(tmp_path / "f")[1], index, exact=True)
+
+
+def test_a_loaded_formula_runs_no_python(tmp_path):
+    write_result(tmp_path / "f", "kind", parse_formula("y ~ d | np.log(x)"))
+    assert read_result(tmp_path / "f")[1].python_terms is False
 
 
 def test_a_failed_save_keeps_the_old_file(saved):

@@ -162,7 +162,7 @@ def test_latex_compiles(hostile, tmp_path):
         ({"keep": "dd"}, "Did you mean 'd'"),
         ({"drop": "d"}, "no terms left"),
         ({"rows": {"a": [1, 2]}}, "2 values for 1 columns"),
-        ({"titles": ["a", "b"]}, "2 entries for 1 columns"),
+        ({"titles": ["a", "b"]}, "2 entries for 1 fits"),
         ({"digit": 2}, "Did you mean 'digits'"),
         ({"digits": -1}, "digits must be"),
         ({"stats": "nobs"}, "no fit has a statistic"),
