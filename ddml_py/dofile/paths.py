@@ -77,7 +77,7 @@ class Paths:
         if path not in self.written:
             if self.sandboxed:
                 return self.scratch / f"{len(self.written)}-{path.name}"
-            if is_url(name) or not self.is_here(name):
+            if not self.is_here(name):
                 # The whole path is kept, so that two folders' files of one name stay apart.
                 parts = [part for part in re.split(r"[/:]", name) if part.strip(".~")]
                 return self.folder.joinpath(SPARE_FOLDER, *parts)
@@ -98,6 +98,9 @@ class Paths:
             raise Unsupported(f"A do-file may not write the hidden file {name}.")
         return target
 
+    def redirect(self, name: str, other: str) -> None:
+        self.written[self.absolute(name)] = self.destination(other)
+
     def promise(self, name: str, replace: bool) -> None:
         """In a dry run, remember that the file would be written, for a later `use`."""
         self.written[self.absolute(name)] = self._allowed(name, replace)
@@ -105,7 +108,7 @@ class Paths:
     @contextmanager
     def writing(self, name: str, replace: bool) -> Iterator[Path]:
         target = self._allowed(name, replace)
-        if not self.sandboxed and target != self.absolute(name):
+        if not self.sandboxed and not self.is_here(name):
             target.parent.mkdir(parents=True, exist_ok=True)
             self.note(f"The folder of {name} is not on this computer, so the file goes to {target}.")
         with replacing(target) as draft:

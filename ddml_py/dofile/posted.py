@@ -11,6 +11,7 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError
+from ddml_py.dofile.syntax import Options
 from ddml_py.dofile.values import Matrix, Value, finite
 from ddml_py.results.estimates import Estimates
 
@@ -32,10 +33,12 @@ class Posted:
     results: dict[str, Value]
     sample: IntArray
     printed: Callable[[], str]
-    predict: Callable[[Dataset, dict[str, str]], FloatArray] | None = None
+    predict: Callable[[Dataset, Options], FloatArray] | None = None
+    choose: Callable[[Options], "Posted"] | None = None  # a lasso again, at another choice of lambda
     title: str = ""
     slack: tuple[Slack, ...] = ()
     departures: tuple[str, ...] = ()
+    lost_to: str = ""  # the skipped command whose results these would be
     other_estimates: tuple[Estimates, ...] = field(default=(), repr=False)  # printed beside the main ones
 
     @property

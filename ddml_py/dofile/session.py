@@ -78,7 +78,10 @@ class Rehearsal:
     """What a dry run gathers: for each statement, whether it would run, be skipped or stop, and why."""
 
     verdicts: dict[tuple[str, int, str], tuple[str, str]] = field(default_factory=dict)
-    translations: list[tuple[str, str, str]] = field(default_factory=list)
+    translations: list[tuple[str, Any]] = field(
+        default_factory=list
+    )  # each estimation's place and public call
+    panel: str = ""
     in_doubt: int = 0  # how many of the open blocks might not run at all
 
     def record(self, statement: Statement, verdict: str, reason: str) -> None:
@@ -181,6 +184,9 @@ class Session:
     def post(self, posted: Posted) -> None:
         self.estimates = posted
         self.set_returned({"table": posted.table()} if posted.terms else {})
+        self.observe(posted)
+
+    def observe(self, posted: Posted) -> None:
         if self.on_post:
             self.on_post(posted)
 
@@ -198,8 +204,9 @@ class Session:
         if kind == "c":
             return self._system_value(name)
         self.need_data()
-        if kind == "r" and self.returned_lost_to:
-            raise Unsupported(f"r({name}) comes from '{self.returned_lost_to}', which was skipped.")
+        lost_to = self.returned_lost_to if kind == "r" else self.estimates and self.estimates.lost_to
+        if lost_to:
+            raise Unsupported(f"{kind}({name}) comes from '{lost_to}', which was skipped.")
         known = {"r": self.returned, "e": self.estimates.results if self.estimates else {}}.get(kind, {})
         if name not in known:
             self.note(f"{kind}({name}) is not among the stored results, so it is empty or missing.")

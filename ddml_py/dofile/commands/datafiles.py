@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ddml_py.data.read import _download as download
-from ddml_py.data.read import read
+from ddml_py.data.read import download, read
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.variables import new_variable
 from ddml_py.dofile.dataset import NUMERIC_TYPES, Dataset, Variable, as_stored, promoted

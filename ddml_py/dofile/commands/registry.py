@@ -38,11 +38,11 @@ class Command:
         if call.main and "main" not in self.takes:
             raise DoFileError(f"{self.name} does not take '{call.main}'.", 101)
         call.options = read_options(call.option_text, f"{self.options} {self.looks}", self.name)
-        if self.looks and (
-            idle := [name for name in call.options if name in option_table(self.looks).values()]
-        ):
+        if idle := [
+            name for name in option_table(self.looks).values() if call.options.pop(name, None) is not None
+        ]:
             session.note(
-                f"Options of {self.name} that only change its layout have no effect here: {', '.join(idle)}."
+                f"These options of {self.name} change only what is shown, and have no effect here: {', '.join(idle)}."
             )
         for expression in filter(None, (call.condition, call.weight)):
             compiled(expression)

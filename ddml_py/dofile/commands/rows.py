@@ -130,6 +130,8 @@ def restore(session: Session, call: Call) -> None:
 )
 def declare_panel(session: Session, call: Call) -> None:
     delta = number(call.options.get("delta", "1"))
+    if session.rehearsal and call.main:
+        session.rehearsal.panel = call.main.split()[0]
     data = session.data
     names = variable_names(data, call.main)
     if len(names) > 2:

@@ -1,0 +1,197 @@
+"""Rerunning a Stata log, and comparing each coefficient and standard error that it printed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ddml_py.dofile.chance import Chance
+from ddml_py.dofile.errors import DoFileError
+from ddml_py.dofile.figures import Printed, by_label, by_value, find_figures, partners
+from ddml_py.dofile.interpreter import Exit, Interpreter
+from ddml_py.dofile.logs import Entry, read_log
+from ddml_py.dofile.posted import Posted, Slack
+from ddml_py.dofile.runner import PathLike, open_session, script_path
+from ddml_py.dofile.session import Session
+
+VERDICTS = ("exact", "close", "departure", "different", "not comparable", "not rerun")
+NO_SEED = "The log shows no set seed before these draws (--seed supplies it)"
+_ROUNDING = Slack(2e-5, "rounding in the last digits")
+_SHOWS_ESTIMATES = re.compile(
+    r"\b(?:di|dis\w*|l|li|list|esttab|estout|est\w* +tab\w*|mat\w* +l\w*|matlist)\b"
+)
+
+
+class Comparison(NamedTuple):
+    line: int
+    label: str
+    logged: str
+    ours: str
+    verdict: str
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class LogCheck:
+    """The comparisons under each command, and the commands that could not be rerun."""
+
+    sections: tuple[tuple[str, tuple[Comparison, ...]], ...]
+    failures: tuple[str, ...]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(comparison.verdict for _, comparisons in self.sections for comparison in comparisons)
+
+    @property
+    def accepted(self) -> bool:
+        counts = self.counts
+        return bool(counts["exact"] + counts["close"] + counts["departure"]) and not (
+            counts["different"] or counts["not rerun"]
+        )
+
+    def __str__(self) -> str:
+        lines = [f"{'line':>6}  {'':<36}{'Stata':>12}{'here':>12}"] if self.sections else []
+        for heading, comparisons in self.sections:
+            lines += ["", heading]
+            for at, (line, label, logged, ours, verdict, cause) in enumerate(comparisons):
+                repeated = at and comparisons[at - 1][4:] == (verdict, cause)
+                because = "" if repeated or not cause else f": {cause}"
+                lines.append(f"{line:>6}  {label[:35]:<36}{logged:>12}{ours:>12}  {verdict}{because}")
+        lines += ["", "Could not be rerun:", *self.failures] if self.failures else []
+        tally = ", ".join(f"{self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[:4])
+        tally += "".join(
+            f", {self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[4:] if self.counts[verdict]
+        )
+        nothing = "" if self.sections else " The log prints no coefficient that could be compared."
+        return "\n".join(
+            [*lines, "", f"{tally}. {'Accepted' if self.accepted else 'Not accepted'}.{nothing}"]
+        )
+
+
+class Known:
+    """Every coefficient and standard error of the rerun, to tell what a printed number is."""
+
+    def __init__(self) -> None:
+        self.fits: list[tuple[np.ndarray, np.ndarray, list[str], Posted]] = []
+
+    def add(self, posted: Posted) -> None:
+        for estimates in (*posted.other_estimates, posted.estimates):
+            errors = estimates.se
+            scales = np.where(np.isfinite(errors), errors, np.abs(estimates.coef).max(initial=0))
+            names = [
+                f"{term} {kind}" for kind in ("coefficient", "standard error") for term in estimates.terms
+            ]
+            self.fits.append((np.append(estimates.coef, errors), np.tile(scales, 2), names, posted))
+
+    def find(self, printed: Printed) -> tuple[float, float, str, Posted] | None:
+        """The full value, its standard error, its name and its fit. The latest fit comes first."""
+        for values, scales, names, posted in reversed(self.fits):
+            gaps = np.abs(values - printed.value)
+            near = np.flatnonzero((gaps <= printed.rounding + 1e-7 * abs(printed.value)) & (scales > 0))
+            if len(near):
+                at = near[np.argmin(gaps[near])]
+                return float(values[at]), float(scales[at]), names[at], posted
+        return None
+
+
+def check_log(
+    path: PathLike, data: Any = None, *, data_dir: PathLike | None = None, seed: int | None = None
+) -> LogCheck:
+    """Rerun a log's commands without writing any file. `seed` is one that was set before the log was opened."""
+    log = script_path(path)
+    entries = read_log(log)
+    with open_session(log, data, data_dir, sandboxed=True) as session:
+        session.engine = "stata"
+        if seed is None:
+            session.off_stream = NO_SEED
+        else:
+            session.set_seed(seed)
+        rerun = _Rerun(session)
+        sections = [(_heading(entry), tuple(rerun.compare(entry))) for entry in entries]
+    return LogCheck(tuple(section for section in sections if section[1]), tuple(rerun.failures))
+
+
+def _heading(entry: Entry) -> str:
+    command = " ".join(entry.statements[0].text.split())
+    return f"{entry.statements[0].line:>6}  . {command[:100]}{'...' * (len(command) > 100)}"
+
+
+class _Rerun:
+    def __init__(self, session: Session) -> None:
+        self.session, self.known, self.chance = session, Known(), Chance(session)
+        self.interpreter = Interpreter(session)
+        self.interpreter.on_command = self.chance.on_command
+        session.on_post = self.known.add
+        self.failures: list[str] = []
+        self.failed_lines: list[int] = []
+
+    def compare(self, entry: Entry) -> Iterator[Comparison]:
+        pieces = self.session.output.pieces
+        pieces.clear()
+        self.chance.start(" ".join(inner.text for outer in entry.statements for inner in outer.flattened()))
+        self._run(entry)
+        doubt = self.chance.finish()
+        text = [line for line in "".join(pieces).split("\n") if not line.startswith("note: ")]
+        logged, ours = find_figures(entry.output), find_figures(list(enumerate(text)))
+        for row, partner in zip(logged.tabled, partners(logged.tabled, ours.tabled, by_label), strict=True):
+            yield self._judge(row, partner, row.label, doubt)
+        if not any(_SHOWS_ESTIMATES.search(command) for command in self.chance.commands):
+            return
+        if entry.statements[0].line in self.failed_lines and re.search(
+            r"\b_(?:b|se)\[", self.chance.commands[0]
+        ):
+            yield from (self._judge(theirs, None, theirs.label, doubt) for theirs in logged.loose)
+            return
+        for mine, theirs in zip(ours.loose, partners(ours.loose, logged.loose, by_value), strict=True):
+            found = None if mine.text in self.chance.commands[0] else self.known.find(mine)
+            if found and theirs:
+                yield self._judge(theirs, mine, found[2], doubt)
+            elif found:
+                line = entry.statements[0].line
+                yield Comparison(
+                    line, found[2], "", mine.text, "not comparable", "its place in the log is unclear"
+                )
+
+    def _run(self, entry: Entry) -> None:
+        first = entry.statements[0]
+        if re.match(r"(?:do|include)\s", first.text):  # The log goes on with that file's own commands.
+            return
+        try:
+            if entry.unreadable:
+                raise first.located(DoFileError(entry.unreadable))
+            for statement in entry.statements:
+                self.interpreter.run(statement)
+        except Exit:
+            pass
+        except DoFileError as error:
+            if not entry.failed:
+                self.failures.append(str(error))
+                self.failed_lines.append(first.line)
+
+    def _judge(self, theirs: Printed, mine: Printed | None, label: str, doubt: str) -> Comparison:
+        verdict, cause = (
+            ("different", "it is not printed here") if mine is None else self._verdict(theirs, mine)
+        )
+        if verdict != "exact" and doubt and mine is not None:
+            verdict, cause = "not comparable", doubt
+        elif verdict == "different" and self.failed_lines:
+            verdict, cause = "not rerun", f"it follows line {self.failed_lines[-1]}, which could not be rerun"
+        return Comparison(theirs.line, label, theirs.text, mine.text if mine else "", verdict, cause)
+
+    def _verdict(self, theirs: Printed, mine: Printed) -> tuple[str, str]:
+        found = self.known.find(mine)
+        if theirs.value == mine.value or (found and abs(theirs.value - found[0]) <= theirs.rounding):
+            return "exact", ""
+        if found is None:
+            return "different", ""
+        value, scale, _, posted = found
+        gap = (abs(theirs.value - value) - theirs.rounding) / scale
+        for slack in sorted((_ROUNDING, *posted.slack), key=lambda slack: slack.reach):
+            if gap <= slack.reach:
+                return "close", slack.cause
+        if posted.departures:
+            return "departure", " ".join(posted.departures)
+        return "different", f"by {gap:.2g} standard errors"

@@ -1,0 +1,253 @@
+"""lassopack, pdslasso and `dsregress`."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.commands.regression import ESTIMATOR, linear_prediction, panel_variable
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
+from ddml_py.dofile.estimation import (
+    LIST_OPTIONS,
+    PublicCall,
+    publish,
+    read_roles,
+    read_variance,
+    replays,
+    run_public,
+    stata_results,
+)
+from ddml_py.dofile.posted import Posted, Slack
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, Options, read_options
+from ddml_py.dofile.words import bound_words, integer, number, numlist, partition
+
+_SOLVER = "tolopt() tolzero() MAXIter() PREStd sqrt NOCONStant"
+RIGOROUS = f"""{_SOLVER} Robust c() c0() gamma() lambda0() LALTernative XDEPendent NUMSim() CORRNumber() MAXPSIIter()
+tolpsi() lassopsi CENTer nclust1 pminus()"""
+PATH = f"""{_SOLVER} Lambda() ALPha() LCount() LMINRatio() lmax() ADAptive ADATheta() ADALoadings() Ploadings()
+UNITLoadings lglmnet ols"""
+_PATH_COMMAND = f"{PATH} NOTPen() PARtial() fe POSTRESults POSTEst"
+_LOOKS = "Verbose VVerbose NOIsily dots displayall varwidth() NOFTOOLS psolver()"
+_PLOTS = "PLOTpath() PLOTVar() PLOTOpt() PLOTLabel PLOTCV NOPATH wnorm"
+_WHOLE = "maxiter numsim corrnumber maxpsiiter pminus lcount nfolds alphacount h origin bw ssnumsim ssgridpoints seed"
+_WORDS = ("lic", "ic", "kernel", "ssmethod", "savefoldvar", "post", "loptions")
+_CHOICES = "lopt lse lic postresults postest ols"
+_SOLVER_NOISE = Slack(1e-4, "the lasso's solver stops within a tolerance")
+
+
+def keywords(session: Session, options: Options) -> dict[str, Any]:
+    """Stata's options as keywords of the public call."""
+    converted: dict[str, Any] = {}
+    for name, text in options.items():
+        if not text or name in (*LIST_OPTIONS, *_WORDS):
+            converted[name] = text or True
+        elif name in ("lambda", "alpha"):
+            values = numlist(text)
+            converted["lambda_" if name == "lambda" else name] = values[0] if len(values) == 1 else values
+        elif name.endswith("loadings"):
+            converted[name] = session.matrix(text).values.ravel().tolist()
+        else:
+            converted[name] = integer(text) if name in _WHOLE.split() else number(text)
+    return converted
+
+
+def _public(session: Session, call: Call, lists: dict[str, str], options: Options) -> PublicCall:
+    given = keywords(session, options)
+    if call.name not in ("lasso2", "cvlasso"):
+        given["robust"] = bool({"robust", "cluster"} & given.keys()) or call.weight_kind == "pweight"
+    if "fe" in given:
+        given["fe"] = panel_variable(session)
+    if given.keys() & {"rolling", "bw"}:
+        given["time"] = UNKNOWN if session.rehearsal else session.data.time
+    if seed := max(given.pop("seed", 0), 0):
+        session.set_seed(seed)
+    public = PublicCall(call.name, lists, given, call)
+    public.draws = call.name == "cvlasso" and not given.keys() & {"foldvar", "rolling"}
+    if given.keys() & {"xdependent", "supscore", "testonly"} or given.get("ssmethod") == "simulate":
+        public.draws = True
+        public.remarks.append("Its simulated normal draws are valid, but not Stata's")
+    return public
+
+
+def _run(session: Session, public: PublicCall) -> Posted:
+    fit, rows = run_public(session, public)
+    for remark in public.remarks:
+        session.leave_stream(remark)
+    results = stata_results(fit.stored()) | {"cmd": public.call.name}
+    sample = session.data.identities[rows]
+    return Posted(
+        fit,
+        fit.estimates,
+        results,
+        sample,
+        fit.__str__,
+        slack=(_SOLVER_NOISE,),
+        departures=fit.result.departures,
+    )
+
+
+def _prediction(
+    session: Session, posted: Posted, listed: str, data: Dataset, options: Options, **how: Any
+) -> FloatArray:
+    if posted.estimates.effects and options.keys() & {"residuals", "e"}:
+        raise Unsupported("Residuals are not supported after a lasso with fixed effects.")
+    if stray := options.keys() - {"xb", "residuals", "lasso"}:
+        raise Unsupported(
+            f"predict with the option {stray.pop()} is not supported after {posted.results['cmd']}."
+        )
+    linear = linear_prediction(posted.fit, data, listed, **how)
+    return data.numbers(posted.estimates.outcome) - linear if "residuals" in options else linear
+
+
+def _lasso(session: Session, call: Call) -> None:
+    if not call.main:
+        last = session.last_estimates()
+        if (
+            last.choose is None
+            or last.results["cmd"] != call.name
+            or call.options.keys() - set(_CHOICES.split())
+        ):
+            raise Unsupported(f"{call.name} without variables replays its own last fit, with: {_CHOICES}.")
+        publish(session, last.choose(call.options))
+        return
+    outcome, *candidates = bound_words(call.main)
+    lists = {"outcomes": outcome, "treatments": " ".join(candidates)}
+    public = _public(session, call, lists, call.options)
+    target = public.options.pop("savefoldvar", None)
+    posted = _chosen(session, public, {})
+    if target:
+        folds = np.full(session.data.size, np.nan)
+        folds[np.isin(session.data.identities, posted.sample)] = posted.fit.folds()
+        session.data.add(target, folds, "int")
+    publish(session, posted)
+
+
+def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
+    """The fit, which can be asked for again at another choice of lambda with the same draws."""
+    kept = {
+        name: value
+        for name, value in public.options.items()
+        if not (choice and name in ("lopt", "lse", "lic"))
+    }
+    options = kept | keywords(session, choice)
+    posts = any([options.pop("postresults", False), options.pop("postest", False)])
+    before = session.stream().copy() if public.draws and not session.rehearsal else None
+    posted = _run(session, replace(public, options=options))
+
+    def choose(other: Options) -> Posted:
+        present, session.running_stream = session.running_stream, before and before.copy()
+        try:
+            return _chosen(session, public, other)
+        finally:
+            session.running_stream = present
+
+    def predict(data: Dataset, asked: Options) -> FloatArray:
+        other = {name: asked.pop(name) for name in ("lopt", "lse", "lic") if name in asked}
+        if not other and not posted.terms:
+            raise DoFileError("predict needs lopt, lse or lic() here, since no single fit is stored.")
+        ols = True if asked.pop("ols", None) is not None else False if "lasso" in asked else None
+        fitted = choose(other | {"postresults": ""}) if other else posted
+        return _prediction(session, fitted, public.lists["treatments"], data, asked, ols=ols)
+
+    result = posted.fit.result
+    after_ols = replace(posted.estimates, coef=result.ols)
+    posted = replace(posted, predict=predict, choose=choose, other_estimates=(posted.estimates, after_ols))
+    if (
+        (result.path is None and not result.curves)
+        or np.size(options.get("lambda_", [0, 0])) == 1
+        or (posts and result.chosen_by)
+    ):
+        posted = replace(posted, estimates=after_ols) if result.posts_ols else posted
+        return posted
+    if result.chosen_by:
+        session.note(
+            f"Without postresults, {public.function} stores no fit: e(selected) is empty, as in Stata."
+        )
+    results = {
+        name: x for name, x in posted.results.items() if not re.fullmatch(r"b|s0?|beta(All)?(OLS)?", name)
+    }
+    nothing = replace(posted.estimates, terms=(), coef=np.zeros(0), vcov=np.zeros((0, 0)))
+    posted = replace(posted, estimates=nothing, results=results | {"selected": "", "selected0": ""})
+    return posted
+
+
+command(
+    "rlasso",
+    ESTIMATOR,
+    f"{RIGOROUS} CLuster() PNOTPen() PARtial() fe ols supscore testonly ssgamma() ssnumsim() bw() kernel() seed()",
+    _LOOKS,
+)(_lasso)
+command(
+    "lasso2", "main if in repeat", f"{_PATH_COMMAND} lic() ic() ebicxi() NODEVcrit long", f"{_LOOKS} {_PLOTS}"
+)(_lasso)
+command(
+    "cvlasso",
+    "main if in repeat",
+    f"{_PATH_COMMAND} lopt lse NFolds() FOLDVar() SAVEFoldvar() seed() ALPHACount() ROLLing h() ORigin() FIXEDWindow",
+    f"{_LOOKS} {_PLOTS}",
+)(_lasso)
+
+
+def _select(session: Session, public: PublicCall) -> None:
+    posted = _run(session, public)
+    listed = " ".join(public.lists[role] for role in ("endogenous", "treatments", "controls"))
+    result = posted.fit.result
+    publish(
+        session,
+        replace(
+            posted,
+            predict=lambda data, asked: _prediction(session, posted, listed, data, asked),
+            other_estimates=(*result.panels.values(), *result.first_stages),
+        ),
+    )
+
+
+@command(
+    "pdslasso, ivlasso",
+    ESTIMATOR,
+    "Robust CLuster() PNOTPen() PARtial() aset() fe NOCONStant sqrt first idstats post() LOPTions() sscset ssgamma() "
+    "ssgridmin() ssgridmax() ssgridpoints() ssmethod()",
+    f"{_LOOKS} rlasso(?) ssomitgrid",
+)
+def double_selection(session: Session, call: Call) -> None:
+    if replays(session, call):
+        return
+    options = dict(call.options)
+    options |= read_options(options.pop("loptions", ""), f"{RIGOROUS} seed() ssnumsim()", "loptions()")
+    method = {"pds": "pds", "lasso": "lasso", "plasso": "post-lasso"}.get(options.pop("post", "pds"))
+    if method is None:
+        raise DoFileError("post() takes pds, lasso or plasso.")
+    public = _public(session, call, read_roles(call.main), options)
+    public.function = "ivlasso" if public.lists["endogenous"] else "pdslasso"
+    public.options |= {} if method == "pds" else {"method": method}
+    _select(session, public)
+
+
+@command("dsregress", "main if in repeat", "CONTrols() SELection() vce() rseed()", "NOLOg Level() verbose")
+def dsregress(session: Session, call: Call) -> None:
+    if replays(session, call):
+        return
+    penalty, _, suboptions = partition(call.options.get("selection", "plugin"), ",")
+    if penalty not in ("plugin", "cv", "adaptive") or suboptions:
+        raise Unsupported("selection() is supported with plugin, cv and adaptive, without suboptions.")
+    variance = read_variance(call)
+    if call.options.get("vce") and variance["vce"] != "robust":
+        raise Unsupported("dsregress is supported with vce(robust) and vce(cluster).")
+    controls = read_roles(f"y {call.options.get('controls', '')}")
+    always = {"partial": controls["controls"]} if controls["controls"] else {}
+    lists = read_roles(call.main) | {"controls": f"{controls['controls']} {controls['treatments']}".strip()}
+    if "rseed" in call.options:
+        session.set_seed(integer(call.options["rseed"]))
+    options = {
+        "penalty": penalty,
+        **always,
+        **{name: variance[name] for name in variance.keys() & {"cluster"}},
+    }
+    public = PublicCall("pdslasso", lists, options, call, draws=penalty != "plugin")
+    public.remarks += ["dsregress draws its folds by a rule that is not public"] * public.draws
+    _select(session, public)

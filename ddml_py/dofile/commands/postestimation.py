@@ -1,0 +1,86 @@
+"""`predict`, `lincom` and `test`."""
+
+import re
+from dataclasses import replace
+
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.commands.variables import add_variable, new_variable
+from ddml_py.dofile.errors import DoFileError, Unsupported
+from ddml_py.dofile.expressions import chosen_rows
+from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.words import NUMBER, bound_words, matching
+from ddml_py.report.coefficients import coefficient_table
+from ddml_py.report.inference import wald_lines
+from ddml_py.results.hypotheses import combined, wald_test
+
+
+@command("predict", "main if in", "xb Residuals Pr class e u ue d xbd xbu lasso ols lopt lse lic() BASExb")
+def predict(session: Session, call: Call) -> None:
+    storage, name, _ = new_variable(call.main)
+    posted, data = session.last_estimates(), session.data
+    if posted.predict is None:
+        raise Unsupported(f"predict is not supported after {posted.results.get('cmd', posted.lost_to)}.")
+    data.check_new(name)
+    values, rows = posted.predict(data, dict(call.options)), chosen_rows(session, call)
+    if not call.options:
+        is_binary = posted.results["cmd"] in ("logit", "probit")
+        session.say(f"(option {'pr assumed' if is_binary else 'xb assumed; fitted values'})")
+    if values.ndim == 1:
+        add_variable(session, name, storage, rows, values[rows])
+        return
+    for k, column in enumerate(values.T, 1):
+        add_variable(session, f"{name}{k}", storage, rows, column[rows])
+
+
+def _in_full(session: Session, posted: Posted, text: str) -> str:
+    """The expression with each coefficient under its own name, and each scalar as a number."""
+
+    def spelled(found: re.Match[str]) -> str:
+        word = found.group(1) or found.group()
+        if re.fullmatch(NUMBER, word):
+            return word
+        if word in session.scalars and word not in posted.terms:
+            return f"({session.scalars[word]!r})"
+        return posted.terms[posted.position(word)]
+
+    return re.sub(r"_(?:b|coef)\[([^\]]*)\]|\d[\d.]*[eE][-+]\d+|[\w.#]+", spelled, text)
+
+
+@command("lincom", looks="Level() cformat()")
+def lincom(session: Session, call: Call) -> None:
+    posted = session.last_estimates()
+    expression = _in_full(session, posted, call.main)
+    estimates = replace(combined(posted.estimates, [expression]), terms=("(1)",))
+    low, high = estimates.interval()
+    figures = {"estimate": estimates.coef, "se": estimates.se, "p": estimates.pvalue, "lb": low, "ub": high}
+    figures["z" if estimates.dof is None else "t"] = estimates.statistic
+    results = {name: float(values[0]) for name, values in figures.items()}
+    session.set_returned(results | ({} if estimates.dof is None else {"df": float(estimates.dof)}))
+    session.observe(replace(posted, estimates=estimates, other_estimates=()))
+    session.say("\n".join(["", f" ( 1)  {expression} = 0", "", *coefficient_table(estimates)]))
+
+
+@command("TEst, testparm")
+def test(session: Session, call: Call) -> None:
+    posted = session.last_estimates()
+    parts = bound_words(call.main.replace(")(", ") ("))
+    if call.name == "testparm":
+        found = [
+            term for part in parts for term in matching(re.sub(r"\bi\.", "*.", part), posted.terms) or [part]
+        ]
+        hypotheses = [" ".join(found)]
+    else:
+        bracketed = all(part[0] + part[-1] == "()" for part in parts)
+        hypotheses = [part[1:-1] for part in parts] if bracketed else [call.main]
+    if not parts:
+        raise DoFileError(f"{call.name} needs coefficients or a hypothesis.")
+    result = wald_test(posted.estimates, [_in_full(session, posted, text) for text in hypotheses])
+    kind = (
+        {"chi2": result.statistic}
+        if result.dof is None
+        else {"F": result.statistic, "df_r": float(result.dof)}
+    )
+    session.set_returned({"p": result.pvalue, "df": float(result.df), **kind})
+    session.say("\n".join(["", *wald_lines(result)]))

@@ -1,0 +1,148 @@
+"""`regress` and its kin: fixed effects and instruments."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
+from ddml_py.dofile.estimation import (
+    PublicCall,
+    Variables,
+    publish,
+    read_roles,
+    read_variance,
+    replays,
+    run_public,
+    stata_results,
+)
+from ddml_py.dofile.posted import Posted, Slack
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.words import first_word
+
+ESTIMATOR = "main if in weight repeat"
+VARIANCE = "Robust CLuster() vce()"
+TABLE_LOOKS = "NOHEader NOTABle Level() NOOMITted NOEMPTYcells BASElevels vsquish cformat() NOLOg Beta"
+_COLLINEAR = Slack(0.005, "collinear columns, among which rounding decides")
+
+
+def panel_variable(session: Session) -> str:
+    panel = session.rehearsal.panel or UNKNOWN if session.rehearsal else session.data.panel
+    if not panel:
+        raise DoFileError("Fixed effects need a panel variable. Set one with xtset.", 459)
+    return panel
+
+
+def linear_prediction(fit: Any, data: Dataset, listed: str, **options: Any) -> FloatArray:
+    variables = Variables(data)
+    variables.resolve(listed)
+    return fit.predict(variables.frame(), **options).to_numpy(float)
+
+
+def _regress(session: Session, call: Call, effects: str = "", **options: Any) -> None:
+    if replays(session, call):
+        return
+    lists = read_roles(call.main)
+    lists["treatments"] = f"{lists['treatments']} {lists.pop('controls')}".strip()
+    if lists["endogenous"] and "iv" not in call.name:
+        raise DoFileError(f"{call.name} takes no instruments. Use ivregress or ivreg2.")
+    if "=" in effects or "c." in effects:
+        raise Unsupported("absorb() is supported without saved effects and without slopes.")
+    options |= read_variance(call) | ({"noconstant": True} if "noconstant" in call.options else {})
+    fit, rows = run_public(session, PublicCall("regress", lists | {"effects": effects}, options, call))
+    posted = Posted(
+        fit,
+        fit.estimates,
+        stata_results(fit.stored()) | {"cmd": call.name, "cmdline": f"{call.name} {call.text}"},
+        session.data.identities[rows],
+        fit.__str__,
+        slack=(_COLLINEAR,) if fit.omitted else (),
+        departures=fit.result.departures,
+    )
+    regressors = f"{lists['endogenous']} {lists['treatments']}"
+    publish(
+        session,
+        replace(posted, predict=lambda data, asked: _predict(posted, regressors, data, " ".join(asked))),
+    )
+
+
+def _predict(posted: Posted, regressors: str, data: Dataset, kind: str) -> FloatArray:
+    fit, absorbs = posted.fit, bool(posted.estimates.effects)
+    linear = linear_prediction(fit, data, regressors)
+    if kind in ("", "xb"):
+        return linear
+    variables = Variables(data)
+    outcome = variables.resolve(posted.estimates.outcome)
+    with_effects = variables.frame()[outcome].to_numpy() - linear
+    if kind == "ue" or (kind == "residuals" and not absorbs):
+        return with_effects
+    residuals = _by_identity(data, posted.sample, fit.residuals().to_numpy())
+    effects = with_effects - residuals
+    kinds = {"residuals": residuals, "e": residuals, "d": effects, "u": effects}
+    kinds |= dict.fromkeys(("xbd", "xbu"), linear + effects)
+    if not absorbs or kind not in kinds:
+        raise Unsupported(f"predict with the option {kind} is not supported after {posted.results['cmd']}.")
+    return kinds[kind]
+
+
+def _by_identity(data: Dataset, identities: IntArray, values: FloatArray) -> FloatArray:
+    known, first = np.unique(identities, return_index=True)
+    places = np.minimum(np.searchsorted(known, data.identities), len(known) - 1)
+    return np.where(known[places] == data.identities, values[first][places], np.nan)
+
+
+@command("REGress", ESTIMATOR, f"{VARIANCE} NOConstant hc2 hc3 Absorb()", TABLE_LOOKS)
+def regress(session: Session, call: Call) -> None:
+    call.options |= {"vce": kind for kind in ("hc2", "hc3") if kind in call.options}
+    effects = call.options.get("absorb", "")
+    _regress(session, call, effects, **({"absorb_as": "areg"} if effects else {}))
+
+
+@command("areg", ESTIMATOR, f"{VARIANCE} Absorb()", TABLE_LOOKS)
+def areg(session: Session, call: Call) -> None:
+    if call.main and "absorb" not in call.options:
+        raise DoFileError("areg needs the option absorb().")
+    _regress(session, call, call.options.get("absorb", ""), absorb_as="areg")
+
+
+@command(
+    "reghdfe", ESTIMATOR, f"{VARIANCE} Absorb() NOAbsorb RESiduals(?)", f"{TABLE_LOOKS} NOCONStant compact"
+)
+def reghdfe(session: Session, call: Call) -> None:
+    _regress(session, call, call.options.get("absorb", ""))
+    if "residuals" in call.options:
+        name, posted = call.options["residuals"] or "_reghdfe_resid", session.last_estimates()
+        session.data.variables.pop("_reghdfe_resid", None)
+        session.data.add(
+            name, _by_identity(session.data, posted.sample, posted.fit.residuals().to_numpy()), "double"
+        )
+
+
+@command("xtreg", ESTIMATOR, f"{VARIANCE} fe i()", f"{TABLE_LOOKS} nonest")
+def xtreg(session: Session, call: Call) -> None:
+    if call.main and "fe" not in call.options:
+        raise Unsupported("xtreg is supported with the option fe.")
+    _regress(session, call, call.options.get("i") or panel_variable(session), absorb_as="xtreg")
+
+
+@command("ivregress", ESTIMATOR, f"{VARIANCE} NOConstant small", f"{TABLE_LOOKS} first")
+def ivregress(session: Session, call: Call) -> None:
+    method, call.main = first_word(call.main)
+    if method not in ("", "2sls"):
+        raise Unsupported("ivregress is supported with the estimator 2sls.")
+    _regress(session, call, small="small" in call.options)
+
+
+@command(
+    "ivreg2, ivreghdfe, ivreg",
+    ESTIMATOR,
+    f"{VARIANCE} NOConstant SMall Absorb()",
+    f"{TABLE_LOOKS} First FFirst rf NOID NOFOoter endog() orthog()",
+)
+def ivreg2(session: Session, call: Call) -> None:
+    effects = call.options.get("absorb", "")
+    _regress(session, call, effects, small="small" in call.options or bool(effects) or call.name == "ivreg")

@@ -1,0 +1,105 @@
+"""Storing estimates, and adding to them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ddml_py.dofile.commands.programs import stored_value
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.errors import DoFileError, Skipped, Unsupported
+from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, read_options
+from ddml_py.dofile.words import bound_words, check_name, first_word, matching, partition, unquote
+from ddml_py.results.estimates import Estimates
+
+
+def named_estimates(session: Session, text: str) -> dict[str, Posted]:
+    """The stored estimates that a list names. `.` is the last ones."""
+    session.need_data()
+    found = {}
+    for word in text.split():
+        names = matching(word, session.stored_estimates)
+        if not names and word != ".":
+            raise DoFileError(f"Estimation result {word} not found.", 111)
+        found |= {name: session.stored_estimates[name] for name in names} or {".": session.last_estimates()}
+    return found
+
+
+def _store(session: Session, name: str, call: Call) -> None:
+    posted = session.last_estimates()
+    title = unquote(call.options.get("title", posted.title))
+    session.estimates = session.stored_estimates[check_name(name)] = replace(posted, title=title)
+
+
+@command("ESTimates STOre", options="Title() nocopy")
+def store(session: Session, call: Call) -> None:
+    _store(session, call.main, call)
+
+
+@command("eststo", options="Title() Prefix() Addscalars() NOEsample")
+def store_for_table(session: Session, call: Call) -> None:
+    name = call.main or f"{call.options.get('prefix', 'est')}{len(session.table_estimates) + 1}"
+    _store(session, name, call)
+    items = bound_words(partition(call.options.get("addscalars", ""), ",")[0])
+    for scalar, expression in zip(items[::2], items[1::2], strict=False):
+        session.last_estimates().results.update([stored_value(session, "scalar", f"{scalar} = {expression}")])
+    if name not in session.table_estimates:
+        session.table_estimates.append(name)
+    if not call.main:
+        session.say(f"({name} stored)")
+
+
+@command("ESTimates REStore, ESTimates REPlay")
+def restore(session: Session, call: Call) -> None:
+    for name, posted in named_estimates(session, call.main or ".").items():
+        if call.name.endswith("replay"):
+            session.say(posted.printed())
+        else:
+            session.estimates = posted
+            session.say(f"(results {name} are active now)")
+
+
+@command("ESTimates clear, ESTimates drop, eststo clear, eststo drop")
+def drop(session: Session, call: Call) -> None:
+    among = session.table_estimates if call.name.startswith("eststo") else session.stored_estimates
+    for name in matching(call.main or "_all", among):
+        del session.stored_estimates[name]
+    session.table_estimates = [name for name in session.table_estimates if name in session.stored_estimates]
+
+
+@command("estadd, ERETurn", "text")
+def add_result(session: Session, call: Call) -> None:
+    text, _, targets = partition(call.text, ":")
+    kind, rest = first_word(text)
+    if kind in ("loc", "local") and rest.endswith(first_word(rest)[0]) and targets:  # A macro function.
+        rest, targets = f"{rest}: {targets}", ""
+    rest, _, option_text = partition(rest, ",") if call.name == "estadd" else (rest, "", "")
+    read_options(option_text, "Replace Quietly copy", call.name)
+    kinds = {"sca": "scalar", "loc": "local", "mat": "matrix"}
+    if kind[:3] not in kinds and kind not in ("ysumm", "clear"):
+        raise Unsupported(f"{call.name} is supported with scalar, local and matrix, and estadd with ysumm.")
+    if kind == "clear":
+        session.estimates = None
+        return
+    for posted in named_estimates(session, targets or ".").values():
+        posted.results.update(
+            _outcome_summary(session, posted)
+            if kind == "ysumm"
+            else [stored_value(session, kinds[kind[:3]], rest)]
+        )
+
+
+def _outcome_summary(session: Session, posted: Posted) -> list[tuple[str, float]]:
+    values = session.data.numbers(posted.estimates.outcome)[np.isin(session.data.identities, posted.sample)]
+    if len(values) < 2:
+        raise DoFileError("The estimation sample is no longer in the data.", 2000)
+    figures = {"ymean": values.mean(), "ysd": values.std(ddof=1), "ymin": values.min(), "ymax": values.max()}
+    return [(name, float(value)) for name, value in figures.items()]
+
+
+@command("estpost", "text by")
+def post_summary(session: Session, call: Call) -> None:
+    nothing = Estimates("", (), np.zeros(0), np.zeros((0, 0)), 0)
+    session.estimates = Posted(None, nothing, {}, np.zeros(0, np.int64), str, lost_to="estpost")
+    raise Skipped("estpost only prepares a descriptive table.")

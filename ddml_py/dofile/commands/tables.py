@@ -1,0 +1,352 @@
+"""`esttab`, `estout`, `estimates table` and `outreg2`, all through `table`."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import ddml_py
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.commands.stored import named_estimates
+from ddml_py.dofile.errors import DoFileError, Skipped, Unsupported
+from ddml_py.dofile.expressions import evaluate
+from ddml_py.dofile.formats import formatted
+from ddml_py.dofile.paths import file_name
+from ddml_py.dofile.posted import Posted, term_key
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, Options, typed_options
+from ddml_py.dofile.values import Matrix
+from ddml_py.dofile.words import integer, matching, number, numlist, partition, split, unquote, words
+from ddml_py.report.sheet import number_writer
+
+_BELOW = ("se", "t", "p", "ci")
+_FORMATS = {
+    "tex": "tex",
+    "booktabs": "tex",
+    "csv": "csv",
+    "scsv": "csv",
+    "rtf": "rtf",
+    "html": "html",
+    "md": "md",
+}
+_SUFFIXES = {"tex", "csv", "rtf", "html", "htm", "md", "docx", "xlsx"}
+_ESTTAB = """b(?) se(?) t(?) z(?) p(?) ci(?) not NOSTAR STAR(?) STARLevels() r2(?) ar2(?) pr2(?) SCAlars() sfmt()
+Stats() NOOBS Label NOLabel Keep() Drop() Order() REName() VARLabels() COEFlabels() MTItles(?) NOMTItles MLabels()
+NONUMbers NUMbers TItle() ADDNotes() Note() NONOTEs NOCONstant Replace Append BRackets Cells() Indicate()
+STYle() BOOKTabs tex csv scsv rtf html md"""
+_ESTTAB_LOOKS = """COMPress NOGAPs GAPs VARwidth() MODELwidth() COLLabels() MGRoups() PREHead() POSTHead() PREFoot()
+POSTFoot() Fragment NOLInes LInes plain ALIGNment() width() SUBstitute() EQLabels() Legend NOLegend wrap
+NOBASElevels NOOMITted INTERACTion() REFcat() DEPvars NODEPvars OBSLast Wide onecell PArentheses NOPArentheses
+page(?) LONGtable UNStack NOISily STARAUX NOEQLInes DELimiter() NOABbrev tab fixed smcl NOTYpe TYpe"""
+
+
+def _writer(style: str) -> Callable[[float], str]:
+    """A number format of esttab: decimals, `a3`, or one of Stata's."""
+    if style.startswith("%"):
+        formatted(0.0, style)
+        return lambda value: formatted(value, style).strip()
+    if re.fullmatch("a[1-9]", style):
+        return number_writer(style)
+    return _writer(f"%30.{min(max(integer(style), 0), 17)}f")
+
+
+def _pairs(text: str) -> dict[str, str]:
+    items = words(partition(text, ",")[0])
+    return dict(zip(items[::2], items[1::2], strict=False))
+
+
+def _suboptions(text: str) -> dict[str, str]:
+    return {name[:3]: value or "" for name, value in typed_options(text)}
+
+
+def _cells(text: str) -> dict[str, Any]:
+    """The layout that `cells(b(fmt(3)) se(par))` asks for."""
+    cells = [
+        (
+            name,
+            _suboptions(value or "").get("fmt", "%9.0g").split()[:1] or ["%9.0g"],
+            "sta" in _suboptions(value or ""),
+        )
+        for name, value in typed_options(text.replace('"', " "))
+    ]
+    names = [name.replace("z", "t") for name, _, _ in cells]
+    if names[:1] != ["b"] or len(names) > 2 or not set(names[1:]) <= set(_BELOW):
+        raise Unsupported("cells() is supported with b, and one of se, t, p and ci.")
+    digits = [_writer(style) for _, (style,), _ in cells]
+    starred = {} if any(star for *_, star in cells) else {"stars": False}
+    return {"digits": digits[0], "below": (names[1:] or [None])[0], "below_digits": digits[-1], **starred}
+
+
+def _figures(call: Call) -> dict[str, Any]:
+    """Which figures the cells hold, in what format, with what stars."""
+    options = {name.replace("z", "t") if name == "z" else name: value for name, value in call.options.items()}
+    levels = partition(options.get("starlevels") or options.get("star", ""), ",")[0].split()[1::2]
+    layout: dict[str, Any] = {
+        "stars": "nostar" not in options and (list(map(number, levels)) or [0.05, 0.01, 0.001])
+    }
+    if call.name == "estout" or "cells" in options:
+        return layout | _cells(options.get("cells", "b"))
+    is_esttab = call.name == "esttab"
+    below = next(
+        (name for name in _BELOW if name in options), "t" if is_esttab and "not" not in options else None
+    )
+    digits = _writer(options.get("b") or ("a3" if is_esttab else "%10.0g"))
+    stars = layout if is_esttab or "star" in options else {"stars": False}
+    below_digits = _writer(options[below]) if options.get(below or "") else None
+    return stars | {"digits": digits, "below": below, "below_digits": below_digits}
+
+
+def _statistics(call: Call) -> list[tuple[str, str, Callable[[float], str]]]:
+    """The name in `e()`, the label and the format of each row at the foot."""
+    options = call.options
+    if "stats" in options:
+        listed, _, rest = partition(options["stats"], ",")
+        suboptions, names = _suboptions(rest), words(listed)
+        labels = words(partition(suboptions.get("lab", suboptions.get("l", "")), ",")[0])
+        named = list(itertools.zip_longest(names, labels[: len(names)]))
+        styles = words(suboptions.get("fmt", ""))
+    else:
+        named = [("N", "N")] * (call.name == "esttab" and "noobs" not in options)
+        fits = {"r2": ("r2", "R-sq"), "ar2": ("r2_a", "adj. R-sq"), "pr2": ("r2_p", "pseudo R-sq")}
+        styles = ["a3"] * len(named) + [options[name] or "3" for name in fits if name in options]
+        named += [pair for name, pair in fits.items() if name in options]
+        named += [item.partition(" ")[::2] for item in words(options.get("scalars", ""))]
+        styles += words(options.get("sfmt", "a3"))
+    styles = styles or [""]
+    styles += styles[-1:] * len(named)
+    return [
+        (name, label or name, _writer(style or ("a3" if call.name == "esttab" else "%9.0g")))
+        for (name, label), style in zip(named, styles, strict=False)
+    ]
+
+
+def _cell(value: Any, write: Callable[[float], str], whole: bool) -> Any:
+    if isinstance(value, str):
+        return value
+    if value is None or isinstance(value, Matrix) or math.isnan(value):
+        return None
+    return int(value) if whole and float(value).is_integer() else write(value)
+
+
+def _terms(text: str, terms: list[str]) -> list[str]:
+    """The terms that a list of names and patterns picks. Other names are of terms that have no row here."""
+    picked = []
+    for word in words(partition(text, ",")[0]):
+        word = word.rpartition(":")[2]
+        picked += matching(re.sub(r"^i\.", "*.", word), terms) or [
+            t for t in terms if term_key(t) == term_key(word)
+        ]
+    return picked
+
+
+def _selection(
+    session: Session, options: Options, columns: list[Posted], renames: dict[str, str]
+) -> dict[str, Any]:
+    terms = list(dict.fromkeys(renames.get(term, term) for posted in columns for term in posted.terms))
+    layout = {name: _terms(options[name], terms) for name in ("keep", "drop", "order") if name in options}
+    for name in ("keep", "drop"):
+        if layout.get(name) == []:
+            session.note(f"{name}({options[name]}) names no coefficient of these estimates.")
+    layout["drop"] = layout.get("drop", []) + (_terms("_cons", terms) if "noconstant" in options else [])
+    return layout
+
+
+@command("esttab, estout, ESTimates TABle", "main using", _ESTTAB, _ESTTAB_LOOKS)
+def estimates_table(session: Session, call: Call) -> None:
+    options = call.options
+    if "(" in call.main or (session.estimates and session.estimates.lost_to and not call.main):
+        raise Skipped("only tables of estimates are written.")
+    default = " ".join(session.table_estimates) if call.name != "estimates table" else ""
+    if not session.rehearsal and any(
+        p.lost_to for p in named_estimates(session, call.main or default or ".").values()
+    ):
+        raise Skipped("only tables of estimates are written.")
+    layout, statistics = _figures(call), _statistics(call)
+    kind = next((_FORMATS[name] for name in (*options, options.get("style", "")) if name in _FORMATS), "")
+    name = file_name(call.using, f".{kind or 'txt'}") if call.using else ""
+    if name and session.rehearsal and "append" not in options:
+        session.paths.promise(name, "replace" in options)
+    named = named_estimates(session, call.main or default or ".")
+    columns, renames = list(named.values()), _pairs(options.get("rename", ""))
+    layout |= _selection(session, options, columns, renames)
+    rows: dict[str, Any] = {}
+    for item in words(partition(options.get("indicate", ""), ",")[0]):
+        label, _, listed = item.rpartition("=")
+        found = [_terms(listed, list(posted.terms)) for posted in columns]
+        rows[label.strip() or listed] = [bool(terms) for terms in found]
+        layout["drop"] += [term for terms in found for term in terms]
+    for key, label, write in statistics:
+        rows[label] = [
+            _cell(posted.results.get(key), write, key.startswith(("N", "df"))) for posted in columns
+        ]
+    given = _pairs(options.get("varlabels", "")) | _pairs(options.get("coeflabels", ""))
+    plain = {name: name for posted in columns for name in ("_cons", *posted.estimates.labels)}
+    table = ddml_py.table(
+        [posted.estimates for posted in columns],
+        titles=_titles(call, named),
+        rename=renames,
+        labels=given if "label" in options else (given and plain | given) or False,
+        stats=[],
+        rows=rows,
+        numbers=call.name == "esttab" and "nonumbers" not in options,
+        outcomes=False,
+        brackets="brackets" in options,
+        booktabs="booktabs" in options,
+        title=unquote(options.get("title", "")),
+        notes=[*filter(None, [unquote(options.get("note", ""))]), *words(options.get("addnotes", ""))],
+        legend=call.name == "esttab" and "nonotes" not in options,
+        **layout,
+    )
+    if name:
+        _write(session, table, name, kind, options)
+    else:
+        session.say("\n" + table.render(kind or "txt"))
+
+
+def _titles(call: Call, named: dict[str, Posted]) -> list[str]:
+    typed, _, suboptions = partition(call.options.get("mtitles") or call.options.get("mlabels", ""), ",")
+    if "nomtitles" in call.options or "none" in (typed, suboptions):
+        return [""] * len(named)
+    by_outcome = call.name == "esttab" and "mtitles" not in call.options
+    titles = []
+    for name, posted in named.items():
+        outcome = posted.estimates.outcome
+        labelled = (posted.estimates.labels.get(outcome, outcome), posted.title or name)
+        titles.append((labelled if "label" in call.options else (outcome, name))[not by_outcome])
+    return [*words(typed), *titles[len(words(typed)) :]][: len(named)]
+
+
+def _free_name(session: Session, name: str) -> str:
+    path = PurePosixPath(name)
+    candidates = (str(path.with_name(f"{path.stem}-{k}{path.suffix}")) for k in itertools.count(2))
+    free = next(candidate for candidate in candidates if not session.paths.destination(candidate).exists())
+    session.note(f"A table cannot be added to {name} as it stands, so it goes to {free}.")
+    return free
+
+
+def _write(session: Session, table: Any, name: str, kind: str, options: Options) -> None:
+    suffix = PurePosixPath(name).suffix.lower()[1:]
+    kind = kind or ({"doc": "rtf", "xls": "csv"}.get(suffix) or (suffix if suffix in _SUFFIXES else "txt"))
+    existing, earlier = session.paths.destination(name), b""
+    adds = "append" in options and "replace" not in options and existing.exists()
+    if adds and kind in ("txt", "csv", "tex", "md"):
+        earlier = existing.read_bytes()
+    elif adds:
+        name = _free_name(session, name)
+    with session.paths.writing(name, "replace" in options or adds) as draft:
+        table.save(made := draft.with_name(f"table.{kind}"))
+        draft.write_bytes(
+            earlier + (made.read_bytes().removeprefix(b"\xef\xbb\xbf") if earlier else made.read_bytes())
+        )
+    session.say(f"(output written to {name})")
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column of outreg2, which builds its table over several commands."""
+
+    posted: Posted
+    title: str
+    rows: dict[str, Any]
+    shown: list[str]
+
+
+@command(
+    "outreg2",
+    "main using",
+    "replace APpend word excel tex(?) dec() BDec() SDec() TDec() PDec() RDec() ADec() CTitle() cttop() ADDText() "
+    "ADDStat() keep() drop() LABel(?) NOCONs TStat Pvalue ci se STats() ALpha() NOAster NOR2 ADJr2 NOOBs TItle() "
+    "ADDNote() NONOTes BRacket(?) e() SORTvar() sum()",
+    "SYMbol() PARen(?) NOPAren NONI onecol long SIDEway see SEEout AUTO() fmt() NOOMITted NODEPvar",
+)
+def outreg2(session: Session, call: Call) -> None:
+    options = call.options
+    if "sum" in options:
+        raise Skipped("only tables of estimates are written.")
+    typed = file_name(call.using, ".txt") if call.using else next(reversed(session.tables), "")
+    asked = next((s for o, s in (("word", ".rtf"), ("excel", ".xlsx"), ("tex", ".tex")) if o in options), "")
+    path = PurePosixPath(typed or file_name(""))
+    suffix = {".xls": ".xlsx", ".txt": asked}.get(path.suffix)
+    name = str(path.with_suffix(suffix)) if suffix else typed
+    layout = _outreg_layout(options)
+    session.tables.setdefault(name, [])
+    named = named_estimates(session, call.main.strip("[] ") or ".")
+    added = [_outreg_column(session, options, posted) for posted in named.values()]
+    if "replace" in options:
+        session.tables[name] = []
+    elif not session.tables[name] and session.paths.destination(name).exists():
+        session.paths.redirect(name, _free_name(session, name))
+    columns = session.tables[name] = session.tables[name] + added
+    labels = dict.fromkeys(label for column in columns for label in column.rows)
+    table = ddml_py.table(
+        [column.posted.estimates for column in columns],
+        titles=[column.title for column in columns],
+        keep=[
+            term
+            for term in sorted({t: 0 for c in columns for t in c.shown}, key=lambda term: term == "_cons")
+        ],
+        rows={label: [column.rows.get(label) for column in columns] for label in labels},
+        stats=[],
+        outcomes=False,
+        **layout,
+    )
+    _write(session, table, name, "", {"replace": ""})
+
+
+def _outreg_layout(options: Options) -> dict[str, Any]:
+    listed = options.get("stats", "").replace(",", " ").split()
+    kinds = {"se": "se", "tstat": "t", "pvalue": "p", "pval": "p", "ci": "ci"}
+    if listed and (listed[0] != "coef" or len(listed) > 2 or not set(listed[1:]) <= set(kinds)):
+        raise Unsupported("stats() of outreg2 is supported with coef, and one of se, tstat, pval and ci.")
+    below = next((kinds[name] for name in (*listed, *options) if name in kinds), None if listed else "se")
+    digits, below_digits = (
+        options.get(name, options.get("dec", "a3")) for name in ("bdec", f"{(below or 's')[0]}dec")
+    )
+    return {
+        "digits": _writer(digits),
+        "below": below,
+        "below_digits": _writer(below_digits),
+        "stars": "noaster" not in options and numlist(options.get("alpha", ".01 .05 .1")),
+        "labels": "label" in options,
+        "brackets": "bracket" in options,
+        "title": unquote(options.get("title", "")),
+        "notes": [unquote(note) for note in split(options.get("addnote", ""), ",")],
+        "legend": "nonotes" not in options,
+    }
+
+
+def _outreg_column(session: Session, options: Options, posted: Posted) -> _Column:
+    def paired(option: str) -> list[tuple[str, str]]:
+        items = split(options[option], ",") if option in options else []
+        if len(items) % 2:
+            raise DoFileError(f"{option}() needs pairs of a label and a value.")
+        return list(zip(map(unquote, items[::2]), items[1::2], strict=True))
+
+    names = {"Observations": "N"} if "noobs" not in options else {}
+    names |= (
+        {"Adjusted R-squared": "r2_a"}
+        if "adjr2" in options
+        else {}
+        if "nor2" in options
+        else {"R-squared": "r2"}
+    )
+    names |= {name: name for name in options.get("e", "").replace(",", " ").split()}
+    write = _writer(options.get("rdec", options.get("adec", "3")))
+    figures = {label: posted.results[name] for label, name in names.items() if name in posted.results}
+    figures |= {label: evaluate(session, expression) for label, expression in paired("addstat")}
+    rows = {label: _cell(value, write, True) for label, value in figures.items()}
+    rows |= {label: unquote(text) for label, text in paired("addtext")}
+    terms = list(posted.terms)
+    kept = _terms(f"{options['keep']} _cons", terms) if "keep" in options else terms
+    dropped = _terms(options.get("drop", "") + " _cons" * ("nocons" in options), terms)
+    first = _terms(options.get("sortvar", ""), kept)
+    heading = options.get("ctitle") or options.get("cttop") or posted.estimates.outcome
+    return _Column(
+        posted,
+        " ".join(map(unquote, split(heading, ","))),
+        rows,
+        [t for t in first + kept if t not in dropped],
+    )
