@@ -118,10 +118,8 @@ def _fit(sample: Rows, options: GlmnetOptions, folds: int) -> tuple[Path, FloatA
             origin = np.append(sample.columns[:, n // 2], sample.target[n // 2])
         sample = _condensed(sample, origin, folds)
 
-    points, room = (
-        len(settings.lambdas) or options.nlambda,
-        make_room(*sample.columns.shape, settings.binomial),
-    )
+    points = len(settings.lambdas) or options.nlambda
+    room = make_room(p, len(sample.target), settings.binomial)
     whole, scratch = (Output(np.zeros(points), np.zeros((points, p + 1)), np.zeros(points)) for _ in range(2))
     sums, parts = np.zeros((folds, 2, points)), np.arange(WHOLE, folds, dtype=np.int64)
     limit = f"glmnet did not converge within maxit={options.maxit} passes"

@@ -198,7 +198,7 @@ def _score(
     sums: FloatArray,
 ) -> None:
     """At each lambda of `at`, the weighted sums of the rows' losses and of their squares."""
-    p, n, upper = len(sample.columns), len(rows), np.intp(0)
+    p, n, upper = len(sample.columns), len(rows), min(count, 0)  # A plain 0 compiles twice.
     cells, fitted, blend = room.cells, room.by_row[_FITTED], room.by_column[_BEFORE]
     for j in range(p):
         for i in range(n):

@@ -10,7 +10,6 @@ from scipy.special import ndtri
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import kernel_in_place
-from ddml_py.lasso.problem import MAX_GRAM_COLUMNS
 from ddml_py.lasso.sweep import Descent, Penalty, descent_on_columns, move, sweep
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
@@ -18,6 +17,8 @@ from ddml_py.parallel import checkpoint
 from ddml_py.streams.stream import Stream
 
 LEAST_COEFFICIENT = 1e-6
+MOST_GRAM_COLUMNS = 10_000
+"""Up to here X'X is reserved, but only the rows of columns that move are ever written."""
 _STARTING_COLUMNS = 5
 _MOST_SWEEPS = 999
 _SWEEP_TOLERANCE = 1e-5
@@ -76,9 +77,9 @@ class Columns:
 
     def __init__(self, matrix: FloatArray, intercept: bool = True) -> None:
         self.matrix, self.intercept = matrix, intercept
-        self.values, self.means = _centred(matrix.T) if intercept else (np.array(matrix.T, order="C"), 0.0)
         n, p = matrix.shape
-        self.descent = descent_on_columns(self.values, np.zeros(n), p <= max(MAX_GRAM_COLUMNS, n))
+        self.values, self.means = _centred(matrix.T) if intercept else (matrix.T.copy(), np.zeros(p))
+        self.descent = descent_on_columns(self.values, np.zeros(n), p <= max(MOST_GRAM_COLUMNS, n))
 
     @cached_property
     def deviations(self) -> FloatArray:
@@ -111,8 +112,8 @@ def rlasso(
 
     products = columns.values @ y
     start, residuals = _start(columns, y, visit)
-    level, loadings = _penalty(columns, visit, residuals, rule, stream, first=True)
-    first_level, spread = level, y.std(ddof=1)
+    first_level = level = _level(columns, visit, residuals, rule, stream)
+    loadings, spread = _loadings(columns, residuals, rule, first=True), y.std(ddof=1)
     for round_ in range(rule.rounds):
         penalties = level * loadings / (2 if rule.post and round_ == 0 else 1)
         slopes = _lasso(columns, y, products, penalties, visit, start)
@@ -126,7 +127,9 @@ def rlasso(
         if rule.post:
             slopes[chosen] = least_squares(kept, y, constant=False, rule=R_LM).coefficients
         residuals = y - kept @ slopes[chosen]
-        level, loadings = _penalty(columns, visit, residuals, rule, stream, first=False)
+        loadings = _loadings(columns, residuals, rule, first=False)
+        if not rule.homoscedastic:
+            level = _level(columns, visit, residuals, rule, stream)
         previous, spread = spread, residuals.std(ddof=1)
         if abs(spread - previous) < rule.tolerance:
             break
@@ -149,24 +152,25 @@ def _start(columns: Columns, y: FloatArray, visit: IntArray) -> tuple[FloatArray
     return slopes, fit.residuals
 
 
-def _penalty(
-    columns: Columns, visit: IntArray, residuals: FloatArray, rule: Rule, stream: Stream | None, first: bool
-) -> tuple[float, FloatArray]:
-    """Lambda, and the loading of each column."""
+def _loadings(columns: Columns, residuals: FloatArray, rule: Rule, first: bool) -> FloatArray:
+    if not rule.homoscedastic:
+        return columns.scores(residuals)
+    power = (0.0 if first else 1.0) if rule.unscaled_loadings else 0.5
+    return residuals.std(ddof=1) * (columns.descent.curvature / len(residuals)) ** power
+
+
+def _level(
+    columns: Columns, visit: IntArray, residuals: FloatArray, rule: Rule, stream: Stream | None
+) -> float:
+    """Lambda before the loadings."""
     n = len(residuals)
-    if rule.homoscedastic:
-        squares = columns.descent.curvature / n
-        scores = np.sqrt(squares)
-        faulty = np.ones_like(squares) if first else squares
-        loadings = residuals.std(ddof=1) * (faulty if rule.unscaled_loadings else scores)
-        residuals = np.ones(n)
-    else:
-        scores = loadings = columns.scores(residuals)
     if stream is None or not rule.simulations:
-        return rule.level or rule.plain_level(n, len(visit)), loadings
+        return rule.level or rule.plain_level(n, len(visit))
+    noise = np.ones(n) if rule.homoscedastic else residuals
+    scores = columns.scores(noise)
     used = visit[scores[visit] > 0]
-    maxima = largest_sums(columns.values[used] * residuals / scores[used, None], stream, rule.simulations)
-    return 2 * rule.slack * float(np.quantile(maxima, 1 - rule.significance(n))), loadings
+    maxima = largest_sums(columns.values[used] * noise / scores[used, None], stream, rule.simulations)
+    return 2 * rule.slack * float(np.quantile(maxima, 1 - rule.significance(n)))
 
 
 def largest_sums(terms: FloatArray, stream: Stream, count: int) -> FloatArray:

@@ -48,6 +48,15 @@ def column(name: str) -> Code:
     return Code(f"data[[{literal(name)}]]")
 
 
+def group_codes(variables: Sequence[str]) -> Code:
+    """The groups that these variables make together, numbered from 1 in sorted order, whatever the locale."""
+    codes = [Code(f'factor({c}, sort(unique({c}), method = "radix"))') for c in map(column, variables)]
+    return call(
+        "as.integer",
+        codes[0] if len(codes) == 1 else call("interaction", *codes, drop=True, **{"lex.order": True}),
+    )
+
+
 def sample_lines(names: Iterable[str], recipe: Recipe, keys: Iterable[str] = ()) -> list[str]:
     """Fill what was filled, and keep the rows in which these columns and keys are complete."""
     pieces = dict.fromkeys(piece for name in names for piece in _pieces(name, recipe))
@@ -66,6 +75,9 @@ def sample_lines(names: Iterable[str], recipe: Recipe, keys: Iterable[str] = ())
 
 def matrix_lines(symbol: str, names: Sequence[str], recipe: Recipe) -> list[str]:
     """Assign these columns of a design, in order, to an R matrix."""
+    if not any(name in recipe.products for name in names):
+        *lines, last = _wrapped(f"{symbol} <- data.matrix(data[c(", map(literal, names))
+        return [*lines, last + "])"]
     parts = []
     for made, run in groupby(names, recipe.products.__contains__):
         if made:

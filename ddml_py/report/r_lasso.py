@@ -1,5 +1,6 @@
 """The summaries of hdm and glmnet, as R prints them, under a header that names the model."""
 
+import math
 import textwrap
 
 import numpy as np
@@ -86,7 +87,9 @@ def _rlasso_lines(result: LassoResult) -> list[str]:
         "Residuals:",
         *(" ".join(cell.rjust(width) for cell in row) for row in (_QUARTILES, quartiles)),
         "",
-        *_slope_lines(result.estimates, "Estimate", formatted(coef, 4)),
+        *_slope_lines(
+            result.estimates, "Estimate", formatted(coef.round(3) if coef.round(3).all() else coef, 4)
+        ),
         "",
         f"Residual standard error: {formatted([scalars['sigma']], 4)[0]}",
         f"Multiple R-squared:  {formatted([scalars['r2']], 4)[0]}",
@@ -101,11 +104,17 @@ def _rlasso_lines(result: LassoResult) -> list[str]:
     return lines
 
 
+def _zapped(values: np.ndarray, digits: int) -> list[str]:
+    """R's `zapsmall`, then `format`: no value has more decimals than the largest needs."""
+    decimals = math.floor(digits - math.log10(values.max() or 1) + 0.5)
+    return formatted(values.round(max(decimals, 0)), digits)
+
+
 def _path_lines(path: LassoPath) -> list[str]:
     columns = {
         "Df": formatted(path.statistics["s"]),
         "%Dev": formatted((100 * path.statistics["rsq"]).round(2)),
-        "Lambda": formatted([float(f"{level:.4g}") for level in path.lambdas], 4),
+        "Lambda": _zapped(np.array([float(f"{level:.4g}") for level in path.lambdas]), 5),
     }
     return matrix_lines([str(point + 1) for point in range(len(path.lambdas))], columns)
 
@@ -120,5 +129,5 @@ def _cv_lines(result: LassoResult, path: LassoPath) -> list[str]:
         "SE": curve.error[points],
         "Nonzero": path.statistics["s"][points],
     }
-    table = matrix_lines(("min", "1se"), {title: formatted(values, 4) for title, values in figures.items()})
+    table = matrix_lines(("min", "1se"), {title: _zapped(values, 4) for title, values in figures.items()})
     return [f"Measure: {'Binomial Deviance' if result.logistic else 'Mean-Squared Error'}", "", *table]

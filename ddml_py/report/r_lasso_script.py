@@ -13,7 +13,7 @@ from ddml_py.estimators.hdm.options import (
     RlassoOptions,
 )
 from ddml_py.lasso.glmnet_options import GlmnetOptions
-from ddml_py.report.r_code import Code, call, comment, literal, matrix_lines, sample_lines
+from ddml_py.report.r_code import Code, call, column, comment, group_codes, matrix_lines, sample_lines
 from ddml_py.results.call import Call
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.selection import SelectionResult
@@ -30,18 +30,22 @@ def r_script(result: LassoResult | SelectionResult) -> str:
     if made.dialect != "r":
         raise OptionError('to_r() needs a fit with dialect="r". R does not give the numbers of this one.')
     roles = {"controls": result.candidates} if isinstance(result, LassoResult) else result.roles
-    blocks = {"y": (result.estimates.outcome,)}
+    blocks: dict[str, tuple[str, ...]] = {"y": (result.estimates.outcome,)}
     blocks |= {_SYMBOLS[role]: names for role, names in roles.items() if names}
-    keys = {option: _variables(made, option) for option in ("cluster", "weights", "foldvar")}
+    groups = {"cluster": list(result.estimates.clusters), "foldvar": [made.lists.get("foldvar", "")]}
+    keys = {option: [name.split("#") for name in names] for option, names in groups.items() if any(names)}
+    weights = [made.options["weights"]] if "weights" in made.options else []
+    variables = [name for key in keys.values() for crossed in key for name in crossed] + weights
     names = [name for block in blocks.values() for name in block]
     lines = [
         *comment("`data` is the data frame that was fitted."),
+        *(comment("First keep only the rows that were marked in `rows`.") if "rows" in made.options else []),
         *(line for note in result.departures for line in comment(f"In Python: {note}")),
         "library(glmnet)" if made.command in ("lasso2", "cvlasso") else "library(hdm)",
-        *sample_lines(names, made.recipe, (name for key in keys.values() for name in key)),
+        *sample_lines(names, made.recipe, variables),
         *(line for symbol, block in blocks.items() for line in matrix_lines(symbol, block, made.recipe)),
         "y <- y[, 1]",
-        *(f"{option} <- data[{literal(key)}]" for option, key in keys.items() if key),
+        *(f"{option} <- {call('data.frame', *map(group_codes, key))}" for option, key in keys.items()),
         *(comment("Continue the stream here.") if made.seed is None else [f"set.seed({made.seed})"]),
     ]
     if isinstance(result, LassoResult):
@@ -49,10 +53,6 @@ def r_script(result: LassoResult | SelectionResult) -> str:
     else:
         lines += _pdslasso(result) if made.command == "pdslasso" else _ivlasso(result)
     return "\n".join(lines) + "\n"
-
-
-def _variables(made: Call, option: str) -> list[str]:
-    return list(made.keys.get(option, ()))
 
 
 def _options(record: type[Options], made: Call, **more: Any) -> Options:
@@ -89,24 +89,22 @@ def _glmnet(made: Call) -> list[str]:
         for field in fields(GlmnetOptions)
         if getattr(options, field.name) != field.default
     }
-    if _variables(made, "weights"):
-        arguments["weights"] = Code("weights[[1]]")
+    if "weights" in made.options:
+        arguments["weights"] = column(made.options["weights"])
     if not isinstance(options, CvlassoOptions):
         return [
             f"fit <- {call('glmnet', _X, _Y, **arguments)}",
             "print(fit)",
             "coef(fit, s = min(fit$lambda))",
         ]
-    lines = []
-    if _variables(made, "foldvar"):
-        arguments["foldid"] = Code("as.integer(factor(foldvar[[1]]))")
-    elif _variables(made, "cluster"):
-        lines = ['id <- match(cluster[[1]], sort(unique(cluster[[1]]), method = "radix"))']
-        arguments["foldid"] = Code(f"sample(rep(1:{options.nfolds}, length = max(id)))[id]")
+    if "foldvar" in made.lists:
+        arguments["foldid"] = Code("foldvar[[1]]")
+    elif "cluster" in made.lists:
+        arguments["foldid"] = Code(f"sample(rep(1:{options.nfolds}, length = max(cluster)))[cluster[[1]]]")
     else:
         arguments["nfolds"] = options.nfolds
     fit = call("cv.glmnet", _X, _Y, **arguments)
-    return [*lines, f"fit <- {fit}", "print(fit)", f"coef(fit, s = {_point(options.lse)})"]
+    return [f"fit <- {fit}", "print(fit)", f"coef(fit, s = {_point(options.lse)})"]
 
 
 def _point(lse: bool) -> str:

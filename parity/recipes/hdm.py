@@ -74,17 +74,10 @@ def _names(items: list[str]) -> list[str]:
 
 
 def _coefficient_figures(estimates: Any) -> dict[str, Any]:
+    coef, se = estimates.coef.tolist(), estimates.se.tolist()
     if estimates.terms[-1] == "_cons":
-        return {
-            "selected": estimates.terms[:-1],
-            "slopes": estimates.coef[:-1],
-            "intercept": estimates.coef[-1],
-        }
-    several = len(estimates.terms) > 1
-    return {
-        "coef": estimates.coef if several else estimates.coef[0],
-        "se": estimates.se if several else estimates.se[0],
-    }
+        return {"selected": list(estimates.terms[:-1]), "slopes": coef[:-1], "intercept": coef[-1]}
+    return {"coef": coef, "se": se} if len(coef) > 1 else {"coef": coef[0], "se": se[0]}
 
 
 def _hdm_figures(fit: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.errors import DataError, OptionError
+from ddml_py.errors import DataError, FormulaError, OptionError
 from ddml_py.estimators.hdm import shared
 from ddml_py.estimators.hdm.options import PdslassoOptions
 from ddml_py.estimators.hdm.selectors import Candidates, CvSelector, Selector, named
@@ -41,6 +41,10 @@ class _Effect:
 
 def pdslasso(inputs: Inputs, options: PdslassoOptions) -> SelectionResult:
     shared.check_sample(inputs, cluster=True)
+    if inputs.names("endogenous"):
+        raise FormulaError("pdslasso takes no instruments. Use ivlasso.")
+    if not inputs.names("controls"):
+        raise FormulaError("pdslasso needs controls to select from: y ~ d | x*")
     if inputs.names("aset") and (options.method not in _TITLES or options.model == "interactive"):
         raise OptionError('aset joins a last regression, which only method="pds" and "single" have.')
     if options.model == "interactive":
@@ -62,11 +66,17 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
     else:
         effects = [_selected_twice(inputs, options, selector, among, j) for j in range(len(targets))]
 
-    coef, (vcov, joint) = np.array([effect.moments.coef[0] for effect in effects]), _covariances(effects)
+    moments, (vcov, joint) = _together(effects), _covariances(effects)
     untreated = control_mean(inputs.outcome, treatments, None)
     title = _TITLES.get(options.method, "Partialling out")
     estimates = shared.estimates(
-        inputs, targets, coef, vcov, method=title, vce=effects[0].variance.kind, control_mean=untreated
+        inputs,
+        targets,
+        moments.coef,
+        vcov,
+        method=title,
+        vce=effects[0].variance.kind,
+        control_mean=untreated,
     )
     selected = named(among.names, np.any([effect.chosen for effect in effects], axis=0))
     return SelectionResult(
@@ -79,6 +89,7 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         ),
         roles={"exogenous": targets, "controls": inputs.names("controls"), "aset": inputs.names("aset")},
         penalty=options.penalty,
+        influences={options.method: inputs.influence(targets, moments)},
         joint=_joint_draws(inputs, joint) if len(targets) > 1 else None,
     )
 
@@ -127,15 +138,20 @@ def _on_union(
     return _Effect(regression(fit.residuals[:, 0], fit.residuals[:, 1:], constant=False), variance, chosen)
 
 
+def _together(effects: list[_Effect]) -> Moments:
+    """Separate regressions as one estimate, with each row's influence on them all."""
+    shifts = np.hstack([effect.moments.influence() for effect in effects])
+    coef = np.array([effect.moments.coef[0] for effect in effects])
+    return Moments(coef, np.empty((len(shifts), 0)), shifts, np.ones(len(shifts)), np.eye(len(coef)))
+
+
 def _covariances(effects: list[_Effect]) -> tuple[FloatArray, FloatArray]:
     """The covariance with each effect's own variance, and the robust one behind hdm's joint intervals."""
     variances = np.array([covariance(effect.moments, effect.variance)[0, 0] for effect in effects])
     if len(effects) == 1:
         return variances[:, None], variances[:, None]
-    shifts = np.hstack([effect.moments.influence() * np.sqrt(effect.inflation) for effect in effects])
-    clusters, size = effects[0].variance.clusters, len(effects)
-    stacked = Moments(np.zeros(size), shifts, shifts, np.ones(len(shifts)), np.eye(size))
-    robust = covariance(stacked, Variance("hc0", clusters))
+    clusters, roots = effects[0].variance.clusters, np.sqrt([effect.inflation for effect in effects])
+    robust = covariance(_together(effects), Variance("hc0", clusters)) * np.outer(roots, roots)
     scale = np.sqrt(variances / robust.diagonal())
     vcov = robust * np.outer(scale, scale)
     return vcov, vcov if clusters else robust

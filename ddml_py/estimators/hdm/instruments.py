@@ -1,9 +1,11 @@
 """`ivlasso` as hdm's `rlassoIV`, which selects among the controls, the instruments, or both."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ddml_py.arrays import FloatArray
-from ddml_py.errors import DataError, OptionError
+from ddml_py.errors import DataError, FormulaError, OptionError
 from ddml_py.estimators.equation import first_stage_f, weak_instrument_notes
 from ddml_py.estimators.hdm import shared
 from ddml_py.estimators.hdm.options import IvlassoOptions
@@ -27,8 +29,18 @@ _TRANSPOSED = "This departs from hdm, whose sandwich has its bread transposed"
 _GRAND_MEAN = "This departs from hdm, which centres the instrument on the grand mean of the controls"
 
 
+class _Residuals(NamedTuple):
+    """What the controls leave of each role."""
+
+    outcome: FloatArray
+    endogenous: FloatArray
+    instruments: FloatArray
+
+
 def ivlasso(inputs: Inputs, options: IvlassoOptions) -> SelectionResult:
     shared.check_sample(inputs, cluster=True)
+    if not inputs.names("endogenous"):
+        raise FormulaError("ivlasso needs instruments: y ~ [d ~ z*] | x*. Without any, use pdslasso.")
     if exogenous := inputs.names("treatments"):
         raise OptionError(
             f"hdm has no exogenous treatments beside instruments. Move {exogenous[0]} to the controls."
@@ -59,7 +71,7 @@ def _select_controls(inputs: Inputs, options: IvlassoOptions, selector: Selector
 
     d, y, z = residuals("3", "endogenous"), residuals("1", "outcomes"), residuals("4", "instruments")
     z = _usable(z, inputs.columns("instruments").values)
-    return _result(inputs, options, selector, _two_stages(inputs, selector, y[:, 0], d, z, "ols"))
+    return _two_stages(options, selector, _Residuals(y[:, 0], d, z), "ols")
 
 
 def _first_stages(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> FloatArray:
@@ -83,11 +95,10 @@ def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selec
     left = least_squares(controls, np.column_stack([y, d, fitted]), options.has_intercept, rule=R_LM)
     y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + len(names)], axis=1)
     absorbed = int(left.kept.sum()) + options.has_intercept
-    estimates = _two_stages(
-        inputs, selector, y_left[:, 0], d_left, _usable(fitted_left, fitted), "hc0", absorbed
-    )
-    result = _result(inputs, options, selector, estimates)
+    residuals = _Residuals(y_left[:, 0], d_left, _usable(fitted_left, fitted))
+    result = _two_stages(options, selector, residuals, "hc0", absorbed)
 
+    estimates = result.estimates
     original = _as_hdm_would(inputs, np.hstack([d, controls]), np.hstack([fitted, controls]))
     if not np.allclose(original.coef, estimates.coef, rtol=_SAME_FIGURE, atol=0):
         return _departing(selector, result, original, _NO_CONSTANT if options.has_intercept else _CUT_INVERSE)
@@ -109,12 +120,13 @@ def _select_both(inputs: Inputs, options: IvlassoOptions, selector: Selector) ->
     fitted, (d, names) = _first_stages(inputs, options, selector), shared.block(inputs, "endogenous")
     controls = Candidates(*shared.block(inputs, "controls"), options.has_intercept)
     y = selector.select("1", inputs.outcome_name, inputs.outcome, controls).residuals
+    if options.simulations:  # hdm fits this lasso and never uses it, but its draws move the stream.
+        selector.select("3", names[0], d[:, 0], controls)
+        selector.steps.pop()
     fits = [selector.select("6b", *column, controls) for column in zip(names, fitted.T, strict=True)]
     instruments = np.column_stack([fit.residuals for fit in fits])
     d = d - fitted + instruments
-    result = _result(
-        inputs, options, selector, _two_stages(inputs, selector, y, d, _usable(instruments, fitted), "hc0")
-    )
+    result = _two_stages(options, selector, _Residuals(y, d, _usable(instruments, fitted)), "hc0")
     if len(fits) > 1 or fits[0].chosen.any():
         return result
     moments = regression(y, d, fitted - controls.columns.matrix.mean(), constant=False)
@@ -129,16 +141,8 @@ def _departing(
     return shared.departing(result, original if same_loadings else None, reason)
 
 
-def _two_stages(
-    inputs: Inputs,
-    selector: Selector,
-    y: FloatArray,
-    d: FloatArray,
-    z: FloatArray,
-    kind: str,
-    absorbed: int = 0,
-) -> Estimates:
-    """2SLS on residuals, without a constant."""
+def _require_identified(inputs: Inputs, residuals: _Residuals) -> None:
+    y, d, z = residuals
     values, names = shared.block(inputs, "endogenous")
     for name, column, left in zip(names, values.T, d.T, strict=True):
         shared.require_left_over(name, column, left)
@@ -150,11 +154,6 @@ def _two_stages(
             f"The effect of {names[identified.argmin()]} is not identified: the controls and the other "
             "endogenous variables leave it no instrument."
         )
-    variance, moments = shared.variance(inputs, Variance(kind), absorbed), regression(y, d, z, constant=False)
-    strengths = (first_stage_f(d, z, absorbed, rule) for rule in (variance, Variance("ols")))
-    notes = () if selector.as_hdm else weak_instrument_notes(*strengths)
-    vcov = covariance(moments, variance)
-    return shared.estimates(inputs, names, moments.coef, vcov, notes=notes, method="IV lasso", vce=kind)
 
 
 def _usable(residuals: FloatArray, instruments: FloatArray) -> FloatArray:
@@ -163,9 +162,17 @@ def _usable(residuals: FloatArray, instruments: FloatArray) -> FloatArray:
     return left[:, least_squares(left, np.zeros(len(left)), constant=False, rule=R_LM).kept]
 
 
-def _result(
-    inputs: Inputs, options: IvlassoOptions, selector: Selector, estimates: Estimates
+def _two_stages(
+    options: IvlassoOptions, selector: Selector, residuals: _Residuals, kind: str, absorbed: int = 0
 ) -> SelectionResult:
+    """2SLS on the residuals, without a constant."""
+    inputs, (y, d, z) = selector.inputs, residuals
+    _require_identified(inputs, residuals)
+    variance, moments = shared.variance(inputs, Variance(kind), absorbed), regression(y, d, z, constant=False)
+    strengths = (first_stage_f(d, z, absorbed, rule) for rule in (variance, Variance("ols")))
+    notes = () if selector.as_hdm else weak_instrument_notes(*strengths)
+    names, vcov = inputs.names("endogenous"), covariance(moments, variance)
+    estimates = shared.estimates(inputs, names, moments.coef, vcov, notes=notes, method="IV lasso", vce=kind)
     picked = {name for step in selector.steps for name in step.selected}
     controls, instruments = inputs.names("controls"), inputs.names("instruments")
     return SelectionResult(
@@ -175,5 +182,6 @@ def _result(
         steps=tuple(selector.steps),
         selected=tuple(name for name in controls if name in picked or not options.select_X),
         selected_instruments=tuple(name for name in instruments if name in picked or not options.select_Z),
-        roles={"endogenous": estimates.terms, "controls": controls, "instruments": instruments},
+        roles={"endogenous": names, "controls": controls, "instruments": instruments},
+        influences={options.method: inputs.influence(names, moments)},
     )

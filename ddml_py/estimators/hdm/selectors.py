@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
@@ -25,7 +26,7 @@ from ddml_py.streams.stream import Stream
 
 
 def named(names: Sequence[str], chosen: BoolArray) -> tuple[str, ...]:
-    return tuple(names[j] for j in np.flatnonzero(chosen))
+    return tuple(compress(names, chosen))
 
 
 def refit(
@@ -124,8 +125,8 @@ class CvSelector(Selector):
     def _fit(self, target: FloatArray, columns: Columns, without: int | None, free: int = 0) -> Selection:
         matrix, options = columns.matrix, self._options
         used = np.arange(matrix.shape[1]) != without
-        factors = np.arange(used.sum()) >= free
-        settings = GlmnetOptions(options.alpha, penalty_factor=factors * 1.0, intercept=columns.intercept)
+        factors = [float(j >= free) for j in range(used.sum())]
+        settings = GlmnetOptions(options.alpha, penalty_factor=factors, intercept=columns.intercept)
         folds = glmnet_folds(self.inputs.stream, len(target), options.nfolds)
         validation = cv_glmnet(matrix[:, used], target, folds, settings)
         path, point = validation.path, validation.within_one_error if options.lse else validation.best

@@ -94,6 +94,7 @@ def treatment_effect(
         panels={method: estimates},
         method=method,
         steps=steps,
+        influences={method: inputs.influence((d_name,), moments)},
         selected=tuple(name for name in equations.names if name in picked),
         selected_instruments=inputs.names("instruments"),
         roles={role: inputs.names(role) for role in ("endogenous", "controls", "instruments")}
