@@ -31,6 +31,11 @@ def in_place(function: Function) -> Function:
     return _compiled(function, no_cpython_wrapper=True, _nrt=False)
 
 
+def summing(function: Function) -> Function:
+    """An `in_place` subkernel whose sums may be taken in any order, so that they are vectorised."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def subkernel(function: Function) -> Function:
     """Compile a function that only other kernels call. Leaving out Python's wrapper compiles faster."""
     return _compiled(function, no_cpython_wrapper=True)
