@@ -1,0 +1,175 @@
+"""Least squares and logit as learners, in Stata's forms and R's."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+from scipy.special import expit
+
+from ddml_py.arrays import FloatArray
+from ddml_py.errors import DataError, check_choice
+from ddml_py.learners.base import Controls, Job, Partition, Prediction
+from ddml_py.linear.blocks import Blocks, Terms, by_fold
+from ddml_py.linear.ladder import Factor, Ladder, Targets
+from ddml_py.linear.logit import MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit
+
+SHARED_VALUES = 2**23
+"""About how many numbers are kept, over all splits, for other equations to use."""
+KEPT_VALUES = 2**24
+"""Up to this size, a fit gathers its training rows only once."""
+MAX_SHARED_FOLDS = 200
+BROKEN_RELATION = 1e-4
+EPSILON = np.finfo(np.float64).eps
+
+UNDETERMINED = (
+    "Some controls are constant or collinear in a training sample, but not in the rows that it predicts. "
+    "Those predictions depend on which controls are left out."
+)
+DEPARTS_FROM_R = (
+    "This departs from R, whose pseudo-inverse would drop information here "
+    "because of the origins or units of the controls."
+)
+SEPARATED = "The controls predict some rows perfectly. Their probabilities are next to 0 or 1."
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """OLS with a constant. Of collinear columns, the later ones are left out."""
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        return [self._predict(controls, job) for job in jobs]
+
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        ladder, coefficients, factor = _solve(controls, job)
+        values = ladder.terms.evaluate(coefficients, job.predict)
+        return _prediction(values, factor, _rank_notes(ladder.terms, factor, job))
+
+
+@dataclass(frozen=True)
+class PseudoInverseLeastSquares:
+    """R's `ols`. Of all the solutions with collinear columns, it takes the shortest."""
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        return [self._predict(controls, job) for job in jobs]
+
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        ladder, coefficients, factor = _solve(controls, job)
+        notes = _rank_notes(ladder.terms, factor, job)
+        triangle = np.empty((len(factor.triangle), len(factor.kept)))
+        triangle[:, factor.kept], triangle[:, ~factor.kept] = factor.triangle, factor.omitted
+        raw = ladder.in_raw_terms(triangle)
+        singular_values = np.linalg.svd(raw, compute_uv=False)
+        ratio = (singular_values[-1] / singular_values[0]) ** 2
+        if ratio <= (EPSILON if factor.kept.all() else np.sqrt(EPSILON)):
+            notes += (DEPARTS_FROM_R,)
+        elif notes:
+            coefficients = np.linalg.lstsq(raw, triangle @ coefficients, rcond=EPSILON)[0]
+            coefficients[0] += coefficients[1:] @ ladder.terms.pivot
+            return Prediction(ladder.terms.evaluate(coefficients, job.predict), notes)
+        return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
+
+
+@dataclass(frozen=True)
+class Logit:
+    """Stata's `logit`: the probability, by maximum likelihood, that the target is not 0."""
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        return [_logit(controls, job, (job.target != 0).astype(float), MAXIMUM_LIKELIHOOD) for job in jobs]
+
+
+@dataclass(frozen=True)
+class Glm:
+    """R's `glm`."""
+
+    family: str = "gaussian"
+
+    def __post_init__(self) -> None:
+        check_choice("family", self.family, ("gaussian", "binomial"))
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        if self.family == "gaussian":
+            return LeastSquares().predict(controls, jobs)
+        for job in jobs:
+            low, high = job.target[job.train].min(), job.target[job.train].max()
+            if low < 0 or high > 1:
+                raise DataError(
+                    f'family="binomial" needs a target between 0 and 1, but it is from {low:g} to {high:g}. '
+                    'Recode it, or use family="gaussian".'
+                )
+        return [_logit(controls, job, job.target, R_GLM) for job in jobs]
+
+
+class _Split:
+    """The sums of one partition. It holds each target, so that no other array can take its `id`."""
+
+    def __init__(self, values: FloatArray, weights: FloatArray | None, partition: Partition) -> None:
+        rows, sizes = by_fold(partition.fold, partition.count)
+        self.ladder = Ladder(Blocks(Terms.of(values, rows), rows, sizes, weights))
+        self.targets: dict[int, tuple[FloatArray, Targets]] = {}
+
+
+class _RecentSplits:
+    """Shares sums between folds and equations, in memory that does not grow with the number of splits."""
+
+    def __init__(self, values: FloatArray, weights: FloatArray | None, folds: int) -> None:
+        n, p = values.shape
+        size = 2 * folds * (p + 1) ** 2 + n + min(n * (p + 1), 2**20)
+        self._split = lru_cache(max(2, SHARED_VALUES // size))(partial(_Split, values, weights))
+        self._lock = threading.Lock()
+
+    def sums(self, job: Job) -> tuple[Ladder, Targets]:
+        with self._lock:
+            split = self._split(job.partition)
+            if id(job.target) not in split.targets:
+                split.targets[id(job.target)] = job.target, Targets(split.ladder.blocks, job.target[None])
+            return split.ladder, split.targets[id(job.target)][1]
+
+
+def _solve(controls: Controls, job: Job) -> tuple[Ladder, FloatArray, Factor]:
+    n, p = controls.values.shape
+    folds = int(job.partition.count) if job.partition else 0
+    if 0 < folds <= MAX_SHARED_FOLDS and folds * p * p <= max(SHARED_VALUES, n * p) // 4:
+        build = partial(_RecentSplits, controls.values, job.weights, folds)
+        ladder, targets = controls.derived(("least squares", id(job.weights), folds), build).sums(job)
+        coefficients, factor = ladder.solve(targets, job.held_out)
+    else:
+        ladder = Ladder(training_blocks(controls, job))
+        coefficients, factor = ladder.solve(Targets(ladder.blocks, job.target[None]))
+    return ladder, coefficients[0], factor
+
+
+def training_blocks(controls: Controls, job: Job) -> Blocks:
+    """A job's training rows as a single fold."""
+    terms = Terms.of(controls.values, job.train)
+    return Blocks(terms, job.train, [len(job.train)], job.weights, KEPT_VALUES)
+
+
+def _logit(controls: Controls, job: Job, target: FloatArray, stopping: Stopping) -> Prediction:
+    blocks = training_blocks(controls, job)
+    fit = fit_logit(blocks, target, stopping)
+    notes = _rank_notes(blocks.terms, fit.factor, job)
+    if fit.separated:
+        notes += (SEPARATED,)
+    elif not fit.converged:
+        notes += (f"The logit did not converge in {stopping.max_iter} iterations.",)
+    probabilities = expit(blocks.terms.evaluate(fit.coefficients, job.predict))
+    return _prediction(probabilities.clip(EPSILON, 1 - EPSILON), fit.factor, notes)
+
+
+def _prediction(values: FloatArray, factor: Factor, notes: tuple[str, ...]) -> Prediction:
+    omitted = tuple(np.flatnonzero(~factor.kept[1:]).tolist()) if factor.omitted.size else ()
+    return Prediction(values, notes, omitted)
+
+
+def _rank_notes(terms: Terms, factor: Factor, job: Job) -> tuple[str, ...]:
+    """Say so if the training rows do not determine the predictions."""
+    rows, controls = len(job.train), len(terms) - 1
+    if len(factor.triangle) == rows and controls:
+        return (f"{controls} controls fit the {rows} training rows exactly. Use a penalised learner.",)
+    if not factor.omitted.size or not len(job.predict):
+        return ()
+    spread = np.sqrt(np.sum(factor.omitted**2, axis=0)) / abs(factor.triangle[0, 0])
+    broken = np.abs(terms.evaluate(factor.relations(), job.predict)).max(axis=1) > BROKEN_RELATION * spread
+    return (UNDETERMINED,) if broken.any() else ()

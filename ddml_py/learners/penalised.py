@@ -1,0 +1,173 @@
+"""pystacked's `lassocv`, `elasticcv` and `ridgecv` for regression."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.errors import DataError, OptionError
+from ddml_py.lasso.net_problems import Centred, ProblemOnRows, ProblemsOnProducts
+from ddml_py.learners.base import Controls, Job, Prediction
+from ddml_py.linear.blocks import Blocks, Terms, by_fold
+from ddml_py.parallel import checkpoint
+
+MAX_GRID = 10_000
+BATCH_VALUES = 2**18
+"""Small jobs are fitted together, up to about this many numbers."""
+PRODUCT_VALUES = 2**24
+"""Cross-products may take this many numbers, or four times as many as the training rows."""
+
+
+def check_number(option: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
+    """Refuse a value that is not a finite number from `low` to `high`."""
+    if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
+        number = float(value)  # type: ignore[arg-type]
+        if low <= number <= high and math.isfinite(number):
+            return
+    span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    raise OptionError(f"{option}={value!r} must be a {'whole ' if whole else ''}number {span}.")
+
+
+def checked_numbers(option: str, values: object, low: float, high: float = math.inf) -> tuple[float, ...]:
+    """A number or a list of numbers, as a tuple."""
+    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else [values]
+    check_number(f"len({option})", len(listed), 1, MAX_GRID, whole=True)
+    for value in listed:
+        check_number(option, value, low, high)
+    return tuple(map(float, listed))
+
+
+def check_enough_rows(rows: int, folds: int) -> None:
+    if rows < folds:
+        raise DataError(
+            f"A training sample has {rows} rows, too few for the learner's own {folds} folds. "
+            "Set a smaller cv, or use a learner that needs no tuning."
+        )
+
+
+def given_folds(job: Job) -> tuple[IntArray, list[int]]:
+    """The training rows of each of `job.cv_folds` in turn, and the sizes of the folds that have any."""
+    assert job.cv_folds is not None
+    positions, sizes = by_fold(job.cv_folds, int(job.cv_folds.max()) + 1)
+    sizes = [size for size in sizes if size]
+    if len(sizes) < 2:
+        raise DataError("A training sample falls in a single inner fold. It needs more rows or clusters.")
+    return job.train[positions], sizes
+
+
+@dataclass(frozen=True)
+class ElasticNetCV:
+    """scikit-learn's `StandardScaler`, then its `ElasticNetCV` on folds shuffled by the job's seed."""
+
+    l1_ratio: float | tuple[float, ...] = 1.0
+    alphas: int | tuple[float, ...] = 100
+    """The penalties, or how many to space out from the least that selects nothing to `eps` times that."""
+    eps: float = 1e-3
+    tol: float = 1e-4
+    max_iter: int = 1000
+    cv: int = 5
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        ratios = checked_numbers("l1_ratio", self.l1_ratio, 0, 1)
+        object.__setattr__(self, "l1_ratio", ratios if len(ratios) > 1 else ratios[0])
+        if isinstance(self.alphas, Integral):
+            check_number("alphas", self.alphas, 1, MAX_GRID, whole=True)
+            if min(ratios) == 0:
+                raise OptionError(
+                    "l1_ratio=0 has no grid of its own. List the penalties, as in alphas=[0.1, 1, 10]."
+                )
+        else:
+            object.__setattr__(self, "alphas", checked_numbers("alphas", self.alphas, 0))
+        check_number("eps", self.eps, 1e-300, 1)
+        check_number("tol", self.tol, 0)
+        check_number("max_iter", self.max_iter, 1, 1e9, whole=True)
+        check_number("cv", self.cv, 2, whole=True)
+        if not isinstance(self.standardize, bool):
+            raise OptionError(f"standardize={self.standardize!r} must be True or False.")
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        predictions: dict[int, Prediction] = {}
+        for batch in self._batches(jobs, controls.values.shape[1]):
+            predictions.update(
+                zip(batch, self._predict_batch(controls, [jobs[i] for i in batch]), strict=True)
+            )
+        return [predictions[i] for i in range(len(jobs))]
+
+    def _batches(self, jobs: Sequence[Job], p: int) -> Iterator[list[int]]:
+        """The positions of jobs whose inner folds have the same sizes, target and weights."""
+        alike: dict[Hashable, list[int]] = defaultdict(list)
+        for i, job in enumerate(jobs):
+            alike[(len(job.train), id(job.target), id(job.weights)) if job.cv_folds is None else i].append(i)
+        points = len(self.alphas) if isinstance(self.alphas, tuple) else self.alphas
+        for positions in alike.values():
+            n = len(jobs[positions[0]].train)
+            size = BATCH_VALUES // ((p + 2) * (n + points + self.cv * (p + 2)))
+            step = max(size, 1) if _suits_products(n, p, self.cv) else 1
+            yield from (positions[start : start + step] for start in range(0, len(positions), step))
+
+    def _predict_batch(self, controls: Controls, jobs: list[Job]) -> list[Prediction]:
+        rows, sizes = self._inner_folds(jobs)
+        terms, target = Terms.of(controls.values, rows), Terms.of(jobs[0].target[:, None], rows)
+        blocks = Blocks(terms, rows, sizes, jobs[0].weights)
+        on_products = _suits_products(rows.shape[1], len(terms) - 1, len(sizes))
+        problems = (ProblemsOnProducts if on_products else ProblemOnRows)(blocks, target)
+        coefficients, converged = self._fit(problems, len(sizes))
+        coefficients[:, 0] += target.pivot[0]
+        unfinished = (f"The solver stopped at its limit of {self.max_iter} sweeps. Raise max_iter.",)
+        return [
+            Prediction(Terms(terms.columns, pivot).evaluate(b, job.predict), () if done else unfinished)
+            for job, pivot, b, done in zip(jobs, terms.pivot.T, coefficients, converged, strict=True)
+        ]
+
+    def _inner_folds(self, jobs: list[Job]) -> tuple[IntArray, list[int]]:
+        if jobs[0].cv_folds is not None:
+            rows, sizes = given_folds(jobs[0])
+            return rows[None], sizes
+        from ddml_py.lasso.elastic_net import shuffle_into_folds
+
+        n = len(jobs[0].train)
+        check_enough_rows(n, self.cv)
+        sizes = [n // self.cv + (k < n % self.cv) for k in range(self.cv)]
+        rows, seeds = (
+            np.array([job.train for job in jobs], np.int64),
+            np.array([job.seed for job in jobs], np.int64),
+        )
+        scratch = np.empty(625, np.uint32), np.empty(n, np.int64), np.empty(n, np.int64)
+        shuffle_into_folds(rows, seeds, np.array(sizes, np.int64), *scratch)
+        return rows, sizes
+
+    def _fit(self, problems: ProblemsOnProducts | ProblemOnRows, folds: int) -> tuple[FloatArray, BoolArray]:
+        """Each problem's coefficients at its best penalty, and whether they converged."""
+        whole = problems.centred(-1, None if self.standardize else np.ones(1))
+        ratios = np.atleast_1d(self.l1_ratio)
+        alphas = np.stack([self._grid(whole, ratio) for ratio in ratios], axis=1)
+        errors = np.zeros_like(alphas)
+        for fold in range(folds):
+            part = problems.centred(fold, whole.scales)
+            for r, ratio in enumerate(ratios):
+                checkpoint()
+                errors[:, r] += problems.errors(fold, self._solve(part, alphas[:, r], ratio)[0])
+        ratio, point = np.divmod(errors.reshape(len(errors), -1).argmin(axis=1), alphas.shape[2])
+        best = alphas[np.arange(len(alphas)), ratio, point]
+        paths, converged = self._solve(whole, best[:, None], ratios[ratio, None])
+        return paths[:, 0], converged
+
+    def _grid(self, whole: Centred, ratio: float) -> FloatArray:
+        if isinstance(self.alphas, tuple):
+            return np.tile(sorted(self.alphas, reverse=True), (len(whole.totals), 1))
+        largest = np.abs(whole.products).max(axis=1, initial=0.0, keepdims=True) / (whole.rows * ratio)
+        return largest * self.eps ** (np.arange(self.alphas) / max(self.alphas - 1, 1))
+
+    def _solve(
+        self, problems: Centred, alphas: FloatArray, ratio: FloatArray
+    ) -> tuple[FloatArray, BoolArray]:
+        return problems.solve(alphas * ratio, alphas * (1.0 - ratio), float(self.tol), int(self.max_iter))
+
+
+def _suits_products(n: int, p: int, folds: int) -> bool:
+    return p <= 2 * n and folds * p * p <= max(PRODUCT_VALUES, 4 * n * p)

@@ -1,0 +1,171 @@
+"""The rows of a matrix, fold by fold, in blocks small enough to stay in the processor's cache."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.parallel import checkpoint
+
+BLOCK_VALUES = 2**17
+PIVOT_SAMPLE = 63
+
+
+def pivot_of(columns: FloatArray, rows: IntArray) -> FloatArray:
+    """A value near the median of each column, and one that the column takes, to count from.
+
+    Counting from it keeps the digits that a large origin or an outlier would take from sums of products,
+    and turns a constant column into exact zeros.
+    """
+    sample = columns.take(rows[..., :: rows.shape[-1] // PIVOT_SAMPLE + 1], axis=1)
+    sample.sort()
+    return sample[..., sample.shape[-1] // 2].copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The constant, if there is one, then each column of a matrix less its pivot."""
+
+    columns: FloatArray
+    """The matrix transposed."""
+    pivot: FloatArray
+    constant: int = 1
+
+    @classmethod
+    def of(cls, matrix: FloatArray, rows: IntArray, constant: bool = True) -> "Terms":
+        """Several sets of `rows`, one in each row of that array, get a pivot each."""
+        columns = np.ascontiguousarray(matrix.T, np.float64)
+        return cls(columns, pivot_of(columns, rows) if constant else np.zeros(len(columns)), int(constant))
+
+    def __len__(self) -> int:
+        return len(self.columns) + self.constant
+
+    def gather(self, rows: IntArray, spare: int = 0) -> FloatArray:
+        """The terms at `rows`, along a new first axis, with room for `spare` more."""
+        count = len(self)
+        values = np.empty((count + spare, *rows.shape))
+        columns = values[self.constant : count]
+        self.columns.take(rows, axis=1, out=columns, mode="clip")  # The default mode writes through a copy.
+        if self.constant:
+            values[0] = 1.0
+            columns -= self.pivot.reshape(self.pivot.shape + (1,) * (values.ndim - self.pivot.ndim))
+        return values
+
+    def evaluate(self, coefficients: FloatArray, rows: IntArray) -> FloatArray:
+        """Combine the terms at `rows`. The last axis of `coefficients` runs over the terms."""
+        step = max(BLOCK_VALUES // max(len(self), 1), 64)
+        if len(rows) <= step:
+            return coefficients @ self.gather(rows)
+        values = np.empty((*coefficients.shape[:-1], len(rows)))
+        for start in range(0, len(rows), step):
+            values[..., start : start + step] = coefficients @ self.gather(rows[start : start + step])
+        return values
+
+
+class Block(NamedTuple):
+    values: FloatArray
+    """Has the axes fold, term and row."""
+    rows: IntArray
+    factors: FloatArray | None
+    """What each row was multiplied by, unless that is 1 throughout."""
+
+
+class Blocks:
+    """Terms times the root of each row's weight. Short folds end in rows of zeros.
+
+    `rows` lists each fold's rows in turn. With several such lists, blocks get a first axis for them.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        rows: IntArray,
+        sizes: list[int],
+        weights: FloatArray | None = None,
+        kept_values: int = 2**20,
+    ) -> None:
+        """Up to `kept_values` values are gathered only once."""
+        self.terms, self.rows, self.sizes, self.weights = terms, rows, sizes, weights
+        width = max(len(terms), 1)
+        self._depth = max(BLOCK_VALUES // (len(sizes) * width), min(4 * width, 1024))
+        self.count = -(-max(sizes) // self._depth)
+        self._gathered: dict[int, Block] = {}
+        self._keeps = rows.size * width <= kept_values
+
+    def __getitem__(self, index: int) -> Block:
+        block = self._gathered.get(index) or self.gather(index)
+        if self._keeps:
+            self._gathered[index] = block
+        return block
+
+    def gather(self, index: int, target: Terms | None = None) -> Block:
+        """A block, with `target` less its pivot as one more term, if given."""
+        checkpoint()
+        rows, factors = self._layout(index)
+        values = self.terms.gather(rows, spare=target is not None)
+        if target is not None:
+            values[-1] = target.gather(rows)[-1]
+        if factors is not None:
+            values *= factors
+        return Block(values.transpose(*range(1, rows.ndim), 0, -1), rows, factors)
+
+    def _layout(self, index: int) -> tuple[IntArray, FloatArray | None]:
+        sizes = np.array(self.sizes)[:, None]
+        places = np.arange(index * self._depth, min((index + 1) * self._depth, max(self.sizes)))
+        rows = self.rows.take(sizes.cumsum(axis=0) - np.maximum(sizes - places, 1), axis=-1)
+        factors = None if self.weights is None else np.sqrt(self.weights[rows])
+        if places[-1] >= min(self.sizes):
+            factors = np.where(places < sizes, 1.0 if factors is None else factors, 0.0)
+        return rows, factors
+
+
+def cross_products(block: Block) -> FloatArray:
+    return block.values @ block.values.swapaxes(-1, -2)
+
+
+def by_fold(fold: IntArray, count: int) -> tuple[IntArray, list[int]]:
+    """The positions in each fold in turn, and the folds' sizes. Fold -1 is left out."""
+    short = (fold + 1).astype(np.min_scalar_type(count))  # NumPy sorts short integers by counting.
+    left_out, *sizes = np.bincount(short, minlength=count + 1).tolist()
+    return short.argsort(kind="stable")[left_out:], sizes
+
+
+class Total:
+    """Something measured on every block and combined, once, by all the threads that want it.
+
+    The blocks are split in stripes by their number alone, so the digits do not depend on the threads.
+    """
+
+    MAX_STRIPES = 8
+    MIN_BLOCKS = 8
+
+    def __init__(
+        self,
+        count: int,
+        measure: Callable[[int], FloatArray],
+        combine: Callable[[FloatArray, FloatArray], FloatArray] = np.add,
+    ) -> None:
+        stripes = max(1, min(self.MAX_STRIPES, count // self.MIN_BLOCKS))
+        self._blocks = [range(count * s // stripes, count * (s + 1) // stripes) for s in range(stripes)]
+        self._measure, self._combine = measure, combine
+        self._unclaimed = iter(range(stripes))
+        self._locks = [threading.Lock() for _ in range(stripes)]
+        self._parts: dict[int, FloatArray] = {}
+        self._value: FloatArray | None = None
+
+    def value(self) -> FloatArray:
+        if self._value is None:
+            for stripe in self._unclaimed:
+                self._part(stripe)
+            self._value = reduce(self._combine, map(self._part, range(len(self._locks))))
+        return self._value
+
+    def _part(self, stripe: int) -> FloatArray:
+        with self._locks[stripe]:
+            if stripe not in self._parts:
+                self._parts[stripe] = reduce(self._combine, map(self._measure, self._blocks[stripe]))
+            return self._parts[stripe]

@@ -1,0 +1,177 @@
+"""Least squares by the cheapest method that keeps the digits: Cholesky, then one refinement, then QR.
+
+Sums are kept fold by fold. A training set adds up its folds: taking one away from the total instead
+would lose every digit to a single outlier.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.linear.blocks import Blocks, Total, cross_products, pivot_of
+from ddml_py.linear.collinearity import UNIT_FREE, RankRule, keep_in_order
+
+PLAIN_CONDITION = 1e5
+REFINED_CONDITION = 1e11
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """R in X'X = R'R for the kept terms of a training set."""
+
+    kept: BoolArray
+    triangle: FloatArray
+    omitted: FloatArray
+    """The columns of R that belong to the other terms."""
+    condition: float
+    """Of X'X with a unit diagonal; infinite if QR was needed."""
+
+    def spread(self, coefficients: FloatArray) -> FloatArray:
+        """Turn a row for each kept term into a column for each term."""
+        if len(coefficients) == len(self.kept):
+            return coefficients.T
+        spread = np.zeros((coefficients.shape[1], len(self.kept)))
+        spread[:, self.kept] = coefficients.T
+        return spread
+
+    def solve_normal(self, products: FloatArray) -> FloatArray:
+        return self.spread(lapack.dpotrs(self.triangle, products[self.kept])[0])
+
+    def solve_turned(self, turned: FloatArray) -> FloatArray:
+        return self.spread(lapack.dtrtrs(self.triangle, turned)[0] if turned.size else turned)
+
+    def relations(self) -> FloatArray:
+        """For each omitted term, the combination of terms that is zero in the training rows."""
+        relations = -self.solve_turned(self.omitted)
+        relations[:, ~self.kept] = np.eye(len(relations))
+        return relations
+
+
+class Targets:
+    """Targets, one in each row of `values`, with their sums over the blocks."""
+
+    def __init__(self, blocks: Blocks, values: FloatArray) -> None:
+        # A held-out fold's targets may be missing. They must not spoil the sums of the others.
+        pivot = pivot_of(values, blocks.rows) if blocks.terms.constant else np.zeros(len(values))
+        self.pivot = np.where(np.isnan(pivot), 0.0, pivot)
+        self._gather = partial(_with_targets, blocks, values, self.pivot[:, None, None])
+        self._count = blocks.count
+        self.products = self.residual_products(None)
+        self.triangles = Total(blocks.count, partial(_side_by_side, self._gather), _stacked_triangles)
+
+    def residual_products(self, coefficients: FloatArray | None) -> Total:
+        return Total(self._count, partial(_residual_products, self._gather, coefficients))
+
+
+class Ladder:
+    """Solves for any target on all folds but one, from sums that every such fit shares."""
+
+    def __init__(self, blocks: Blocks, rule: RankRule = UNIT_FREE) -> None:
+        self.blocks, self.terms, self._rule = blocks, blocks.terms, rule
+        self._grams = Total(blocks.count, lambda index: cross_products(blocks[index]))
+        self._factors: dict[int, Factor | None] = {}
+
+    def solve(self, targets: Targets, held_out: int = -1) -> tuple[FloatArray, Factor]:
+        """A row of coefficients on the terms for each target, and the factor that gave them."""
+        if held_out not in self._factors:
+            self._factors[held_out] = self._cholesky(held_out)
+        factor = self._factors[held_out]
+        if factor is None:
+            coefficients, factor = self._solve_by_qr(_others(targets.triangles, held_out))
+        else:
+            coefficients = factor.solve_normal(_others(targets.products, held_out).sum(axis=0))
+            if factor.condition > PLAIN_CONDITION:
+                left = targets.residual_products(coefficients)
+                coefficients = coefficients + factor.solve_normal(_others(left, held_out).sum(axis=0))
+        if self.terms.constant:
+            coefficients[:, 0] += targets.pivot
+        return coefficients, factor
+
+    def _training_rows(self, held_out: int) -> int:
+        return len(self.blocks.rows) - (self.blocks.sizes[held_out] if held_out >= 0 else 0)
+
+    def _cholesky(self, held_out: int) -> Factor | None:
+        """The constant is a term like any other, so the condition also shows what centring cancels."""
+        if len(self.terms) > self._training_rows(held_out):
+            return None
+        gram = _others(self._grams, held_out).sum(axis=0)
+        norms = np.sqrt(gram.diagonal())
+        kept = norms > 0
+        rank = np.count_nonzero(kept)
+        if rank == 0:
+            return None
+        if rank < len(kept):
+            gram, norms = gram[kept][:, kept], norms[kept]
+        gram /= norms * norms[:, None]
+        triangle, failed = lapack.dpotrf(gram)
+        reciprocal = 0.0 if failed else lapack.dpocon(triangle, lapack.dlange("1", gram))[0]
+        if not reciprocal * REFINED_CONDITION >= 1.0:
+            return None
+        triangle *= norms
+        # At this condition, only a rule that counts from zero can find a column too small.
+        if not self._rule.about_mean:
+            own = _norms(self.in_raw_terms(triangle, kept))
+            if np.any(triangle.diagonal() <= self._rule.share * own):
+                return None
+        return Factor(kept, triangle, np.zeros((rank, len(kept) - rank)), 1.0 / reciprocal)
+
+    def _solve_by_qr(self, triangles: FloatArray) -> tuple[FloatArray, Factor]:
+        terms = len(self.terms)
+        whole = np.linalg.qr(np.concatenate(list(triangles)), mode="r")
+        kept, turned = keep_in_order(whole, self._floors(whole[:, :terms]))
+        factor = Factor(kept, turned[:, :terms][:, kept], turned[:, :terms][:, ~kept], np.inf)
+        return factor.solve_turned(turned[:, terms:]), factor
+
+    def _floors(self, triangle: FloatArray) -> FloatArray:
+        own = triangle[self.terms.constant :] if self._rule.about_mean else self.in_raw_terms(triangle)
+        return np.maximum(self._shares * _norms(own), ROUNDING * _norms(triangle))
+
+    @cached_property
+    def _shares(self) -> FloatArray:
+        return np.append(np.zeros(self.terms.constant), self._rule.shares(self.terms.columns.T))
+
+    def in_raw_terms(self, triangle: FloatArray, kept: BoolArray | slice = slice(None)) -> FloatArray:
+        """The factor that the columns would have with their pivots added back."""
+        if not self.terms.constant:
+            return triangle
+        return triangle + triangle[:, :1] * np.append(0.0, self.terms.pivot)[kept]
+
+
+def _norms(matrix: FloatArray) -> FloatArray:
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def _others(total: Total, held_out: int) -> FloatArray:
+    by_fold = total.value()
+    return by_fold if held_out < 0 else np.concatenate((by_fold[:held_out], by_fold[held_out + 1 :]))
+
+
+def _with_targets(
+    blocks: Blocks, values: FloatArray, pivot: FloatArray, index: int
+) -> tuple[FloatArray, FloatArray]:
+    block, rows, factors = blocks[index]
+    targets = values.take(rows, axis=1) - pivot
+    if factors is not None:
+        targets = np.where(factors > 0, targets * factors, 0.0)
+    return block, targets.transpose(1, 0, 2)
+
+
+def _residual_products(
+    gather: partial[tuple[FloatArray, FloatArray]], coefficients: FloatArray | None, index: int
+) -> FloatArray:
+    block, targets = gather(index)
+    if coefficients is not None:
+        targets = targets - coefficients @ block
+    return block @ targets.transpose(0, 2, 1)
+
+
+def _side_by_side(gather: partial[tuple[FloatArray, FloatArray]], index: int) -> FloatArray:
+    return np.concatenate(gather(index), axis=1).transpose(0, 2, 1)
+
+
+def _stacked_triangles(upper: FloatArray, lower: FloatArray) -> FloatArray:
+    return np.linalg.qr(np.concatenate((upper, lower), axis=1), mode="r")
