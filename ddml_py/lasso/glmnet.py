@@ -1,18 +1,21 @@
 """R's `glmnet` and `cv.glmnet` on arrays."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError, OptionError
 from ddml_py.lasso.glmnet_options import GlmnetOptions
-from ddml_py.lasso.glmnet_parts import WHOLE, Rows, fit_parts, make_room
+from ddml_py.lasso.glmnet_parts import FIT, FIT_ON_GRAM, ONLY_SCALE, WHOLE, Rows, fit_parts, make_room
 from ddml_py.lasso.glmnet_path import STRONG_SET_FROM, Output, Settings
-from ddml_py.parallel import checkpoint
+from ddml_py.parallel import checkpoint, run_tasks
 
 _CELLS_IN_ONE_CALL = 20_000
-"""Larger samples return to Python after each fold, so that Ctrl-C is heard."""
+"""In a larger sample each fold is a task of its own, so that cores share them and Ctrl-C is heard."""
+_COLUMNS_FOR_BLAS = 50
+_OUT_OF_PASSES = "glmnet did not converge within maxit={} passes"
 _ROWS_PER_FOLD_TO_GROUP = 3
 
 
@@ -45,6 +48,13 @@ class CrossValidation:
     def within_one_error(self) -> int:
         """The position of `lambda.1se`."""
         return int(np.argmax(self.losses <= self.losses[self.best] + self.errors[self.best]))
+
+
+class _Fitted(NamedTuple):
+    whole: Output
+    count: int
+    exhausted: bool
+    sums: FloatArray
 
 
 def glmnet(
@@ -118,25 +128,44 @@ def _fit(sample: Rows, options: GlmnetOptions, folds: int) -> tuple[Path, FloatA
             origin = np.append(sample.columns[:, n // 2], sample.target[n // 2])
         sample = _condensed(sample, origin, folds)
 
-    points = len(settings.lambdas) or options.nlambda
-    room = make_room(p, len(sample.target), settings.binomial)
-    whole, scratch = (Output(np.zeros(points), np.zeros((points, p + 1)), np.zeros(points)) for _ in range(2))
-    sums, parts = np.zeros((folds, 2, points)), np.arange(WHOLE, folds, dtype=np.int64)
-    limit = f"glmnet did not converge within maxit={options.maxit} passes"
-    count, exhausted = 0, False
-    for batch in (parts,) if sample.columns.size <= _CELLS_IN_ONE_CALL else parts[:, None]:
-        checkpoint()
-        count, ran_out = fit_parts(sample, settings, batch, room, whole, scratch, count, sums)
-        if count == 0:
-            raise DataError(f"{limit} at its first lambda. Raise maxit, or start from a larger lambda.")
-        exhausted |= ran_out
+    whole, parts = _output(len(settings.lambdas) or options.nlambda, p), list(range(WHOLE, folds))
+    if sample.columns.size <= _CELLS_IN_ONE_CALL:
+        fits = [_fit_parts((sample, settings, whole, 0), parts)]
+    else:
+        fits = run_tasks(_fit_parts, [[WHOLE]], (sample, settings, whole, 0), progress=False)
+        whole, shared = fits[0].whole, (sample, settings, fits[0].whole, fits[0].count)
+        fits += run_tasks(_fit_parts, [[part] for part in parts[1:]], shared, progress=False)
+    count, sums = fits[0].count, np.concatenate([fit.sums for fit in fits])[1:]
 
     lambdas, slopes = whole.lambdas[:count], whole.coefficients[:count, :p]
     if options.lambda_ is None and count > 2:
         lambdas[0] = lambdas[1] ** 2 / lambdas[2]
     intercepts = whole.coefficients[:count, p] + origin[p] - slopes @ origin[:p]
-    notes = (f"{limit}, so its path ends early, as in R.",) if exhausted else ()
+    notes = (f"{_OUT_OF_PASSES.format(options.maxit)}, so its path ends early, as in R.",)
+    notes *= any(fit.exhausted for fit in fits)
     return Path(lambdas, intercepts, slopes, whole.explained[:count], notes), sums[:, :, :count]
+
+
+def _output(points: int, p: int) -> Output:
+    return Output(np.zeros(points), np.zeros((points, p + 1)), np.zeros(points))
+
+
+def _fit_parts(shared: tuple[Rows, Settings, Output, int], parts: list[int]) -> _Fitted:
+    sample, settings, whole, count = shared
+    (p, n), points = sample.columns.shape, len(whole.lambdas)
+    room, scratch = make_room(p, n, settings.binomial), _output(points, p)
+    sums, numbers, stage = np.zeros((len(parts), 2, points)), np.array(parts, np.int64), FIT
+    checkpoint()
+    if len(parts) == 1 and points > 1 and len(room.gram) >= _COLUMNS_FOR_BLAS:
+        fit_parts(sample, settings, numbers, ONLY_SCALE, room, whole, scratch, count, sums)
+        columns = room.cells[: p * np.count_nonzero(sample.folds != parts[0])].reshape(p, -1)
+        np.matmul(columns, columns.T, out=room.gram)
+        stage = FIT_ON_GRAM
+    count, exhausted = fit_parts(sample, settings, numbers, stage, room, whole, scratch, count, sums)
+    if count == 0:
+        limit = _OUT_OF_PASSES.format(settings.most_passes)
+        raise DataError(f"{limit} at its first lambda. Raise maxit, or start from a larger lambda.")
+    return _Fitted(whole, count, exhausted, sums)
 
 
 def _condensed(sample: Rows, origin: FloatArray, folds: int) -> Rows:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, inlined, kernel_in_place
+from ddml_py.jit import in_place, inlined, kernel_in_place, summing
 from ddml_py.lasso.glmnet_path import STRONG_SET_FROM, Output, Settings, solve_path
 from ddml_py.lasso.glmnet_solver import EXHAUSTED, LARGEST_LOG_ODDS, Logit, Search
 from ddml_py.lasso.sweep import Descent, row_dot
 
 WHOLE = -1
 """The part that holds out no fold."""
+FIT, ONLY_SCALE, FIT_ON_GRAM = range(3)
+"""What a call does. Between the last two, the caller fills `Room.gram` from the scaled `Room.cells`."""
 _LEAST_PROBABILITY = 1e-5
 
 
@@ -67,7 +69,7 @@ def _put_training_first(folds: IntArray, held_out: int, rows: IntArray) -> int:
     return count
 
 
-@in_place
+@summing
 def _gather_centred(
     values: FloatArray, rows: IntArray, shares: FloatArray, out: FloatArray
 ) -> tuple[float, float]:
@@ -118,7 +120,7 @@ def _scale_columns(sample: Rows, rows: IntArray, settings: Settings, room: Room,
             columns[j, i] = (columns[j, i] + offset) * factor * by_row[_ROOTS, i]
         by_column[_MEANS, j], by_column[_FACTORS, j], by_column[_COEFFICIENTS, j] = mean - offset, factor, 0.0
         by_column[_CURVATURE, j] = (variance + offset * offset) * factor * factor
-        by_column[_PRODUCTS, j], room.flags[2, j] = row_dot(columns, j, by_row[_RESIDUALS, :n]), False
+        by_column[_PRODUCTS, j] = row_dot(columns, j, by_row[_RESIDUALS, :n])
     for i in range(n if settings.binomial else 0):
         columns[len(sample.columns), i] = 1.0
 
@@ -137,13 +139,17 @@ def _restore_units(
 
 
 @inlined
-def _fit(sample: Rows, rows: IntArray, settings: Settings, room: Room, out: Output) -> int:
+def _fit(sample: Rows, rows: IntArray, settings: Settings, room: Room, out: Output, stage: int) -> int:
     """The path on some rows, in the original units. Returns its length."""
     p, n, binomial, by_row, by_column = len(sample.columns), len(rows), settings.binomial, room[3], room[4]
     width = p + 1 if binomial else p
     columns = room.cells[: width * n].reshape((width, n))
     level, unit = _scale_target(sample, rows, settings, by_row)
     _scale_columns(sample, rows, settings, room, columns)
+    if stage == ONLY_SCALE:
+        return 0
+    for j in range(p):
+        room.flags[2, j] = stage == FIT_ON_GRAM
     by_column[_COEFFICIENTS, p] = level
     descent = Descent(
         room.gram,
@@ -224,6 +230,7 @@ def fit_parts(
     sample: Rows,
     settings: Settings,
     parts: IntArray,
+    stage: int,
     room: Room,
     whole: Output,
     scratch: Output,
@@ -238,7 +245,7 @@ def fit_parts(
     for position in range(len(parts)):
         part = parts[position]
         n = _put_training_first(sample.folds, part, room.rows)
-        length = _fit(sample, room.rows[:n], settings, room, whole if part == WHOLE else scratch)
+        length = _fit(sample, room.rows[:n], settings, room, whole if part == WHOLE else scratch, stage)
         exhausted = exhausted or room.counts[EXHAUSTED] > 0
         if length == 0:
             return 0, True
@@ -246,5 +253,5 @@ def fit_parts(
             count = length
         else:
             held_out, at = room.rows[n:], whole.lambdas[:count]
-            _score(sample, held_out, settings.binomial, room, scratch, length, at, sums[part])
+            _score(sample, held_out, settings.binomial, room, scratch, length, at, sums[position])
     return count, exhausted

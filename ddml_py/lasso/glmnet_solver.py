@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, inlined
+from ddml_py.jit import in_place, inlined, summing
 from ddml_py.lasso.sweep import Descent, Penalty, gradient, sweep
 
 LARGEST_LOG_ODDS = math.log(1e9 - 1)
@@ -91,7 +91,7 @@ def _descend(descent: Descent, penalty: Penalty, search: Search, cycling: bool, 
         cycling = unsettled
 
 
-@in_place
+@summing
 def _weigh_column(descent: Descent, j: int) -> None:
     columns, weights = descent.columns, descent.weights
     total = 0.0
