@@ -5,17 +5,20 @@ import math
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import kernel, subkernel
+from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.lasso.sweep import Descent, Penalty, gradient, move, sweep
 from ddml_py.streams.twister import State32, next32, seed32
 
 
-@kernel
+@kernel_in_place
 def shuffle_into_folds(
-    rows: IntArray, seeds: IntArray, sizes: IntArray, state: State32, order: IntArray, fold: IntArray
+    rows: IntArray, seeds: IntArray, state: State32, order: IntArray, fold: IntArray, ends: IntArray
 ) -> None:
-    """Regroup each row of `rows` by the folds of `KFold(shuffle=True)`. The last three are scratch."""
-    n = rows.shape[1]
+    """Regroup each row of `rows` by the folds of `KFold(shuffle=True)`, one for each of `ends`.
+
+    The last four arrays are scratch.
+    """
+    n, folds = rows.shape[1], len(ends)
     for job in range(len(rows)):
         seed32(state, seeds[job])
         mask = 1
@@ -30,23 +33,18 @@ def shuffle_into_folds(
                 other = np.int64(next32(state)) & mask  # type: ignore[assignment]
             order[i], order[other] = order[other], order[i]
         start = 0
-        for k in range(len(sizes)):
-            for i in range(start, start + sizes[k]):
+        for k in range(folds):
+            ends[k], start = start, start + n // folds + (k < n % folds)
+            for i in range(ends[k], start):
                 fold[order[i]] = k
-            start += sizes[k]
-        start = 0
-        for k in range(len(sizes)):
-            order[k] = start
-            start += sizes[k]
         for i in range(n):
-            k = fold[i]
-            fold[i] = rows[job, i] * n + order[k]
-            order[k] += 1
+            order[ends[fold[i]]] = rows[job, i]
+            ends[fold[i]] += 1
         for i in range(n):
-            rows[job, fold[i] % n] = fold[i] // n
+            rows[job, i] = order[i]
 
 
-@subkernel
+@in_place
 def _duality_gap(
     coefficients: FloatArray, slopes: FloatArray, products: FloatArray, total: float, l1: float, l2: float
 ) -> tuple[float, float]:
@@ -69,7 +67,7 @@ def _duality_gap(
     return 0.5 * (1.0 + shrink * shrink) * smooth + l1 * absolute - shrink * with_target, steepest
 
 
-@subkernel
+@in_place
 def _descend(
     descent: Descent,
     penalty: Penalty,
@@ -115,7 +113,7 @@ def _descend(
                 slopes[j] = gradient(descent, j)
 
 
-@kernel
+@kernel_in_place
 def solve_paths(
     descent: Descent,
     grams: FloatArray,
@@ -146,7 +144,7 @@ def solve_paths(
                 curvature[j] = grams[job, j, j]
         descent = Descent(grams[job], filled, columns, weights, curvature, ones, tracked, coefficients)
         for point in range(l1.shape[1]):
-            penalty = Penalty(l1[job, point], ones, l2[job, point], ones, False)
+            penalty = Penalty(l1[job, point], ones, l2[job, point], ones)
             converged[job] = _descend(
                 descent, penalty, products[job], slopes, active, totals[job], tol, max_iter
             )

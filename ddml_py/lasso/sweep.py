@@ -2,9 +2,8 @@
 
 With row weights w, a sweep lowers, one coefficient at a time,
 
-    sum_i w_i (y_i - x_i'b)^2 / 2  +  sum_j (l1_j |b_j| + l2_j b_j^2 / 2),
+    sum_i w_i (y_i - x_i'b)^2 / 2  +  sum_j (l1_j |b_j| + l2_j b_j^2 / 2).
 
-or, for the square-root lasso, sqrt(sum_i w_i (y_i - x_i'b)^2) + sum_j l1_j |b_j|.
 Arrays are writable, in row order, and float64, int64 or bool: any other kind would compile again.
 """
 
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import _compiled, inlined, subkernel
+from ddml_py.jit import in_place, inlined, summing
 
 
 class Descent(NamedTuple):
@@ -44,7 +43,7 @@ class Penalty(NamedTuple):
     l1_loadings: FloatArray
     l2: float
     l2_loadings: FloatArray
-    square_root: bool
+    square_root: bool = False
 
 
 class Change(NamedTuple):
@@ -78,17 +77,15 @@ def descent_on_columns(columns: FloatArray, target: FloatArray, keep_products: b
     return Descent(gram, known, columns, np.empty(0), curvature, np.ones(p), tracked, np.zeros(p))
 
 
-def _row_dot(matrix: FloatArray, row: int, vector: FloatArray) -> float:
+@summing
+def row_dot(matrix: FloatArray, row: int, vector: FloatArray) -> float:
     total = 0.0
     for i in range(len(vector)):
         total += matrix[row, i] * vector[i]
     return total
 
 
-row_dot = _compiled(_row_dot, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
-
-
-@subkernel
+@in_place
 def _fill(gram: FloatArray, filled: BoolArray, columns: FloatArray, j: int) -> None:
     column = columns[j]
     for k in range(len(filled)):
@@ -96,13 +93,13 @@ def _fill(gram: FloatArray, filled: BoolArray, columns: FloatArray, j: int) -> N
     filled[j] = True
 
 
-@subkernel
+@inlined
 def gradient(descent: Descent, j: int) -> float:
     """x_j'W(y - Xb)."""
     return descent.tracked[j] if len(descent.gram) else row_dot(descent.columns, j, descent.tracked)
 
 
-@subkernel
+@inlined
 def move(descent: Descent, j: int, value: float) -> None:
     """Set a coefficient, as for a warm start, and keep `tracked` in step."""
     gram, filled, columns, weights, _, _, tracked, coefficients = descent
@@ -121,16 +118,9 @@ def move(descent: Descent, j: int, value: float) -> None:
             tracked[i] -= step * columns[j, i]
 
 
-@inlined
-def _square_root_threshold(l1: float, pull: float, curvature: float, rss_at_zero: float) -> float:
-    if l1 * l1 >= curvature:
-        return math.inf
-    return l1 * math.sqrt(max(rss_at_zero - pull * pull / curvature, 0.0) / (1.0 - l1 * l1 / curvature))
-
-
-@subkernel
+@in_place
 def sweep(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Change:
-    """Minimise over each column of `visit` in turn. Only the square-root lasso needs a true `rss`."""
+    """Minimise over each column of `visit` in turn. `rss` is only carried on, and may be anything."""
     largest = total = largest_squared = 0.0
     for position in range(len(visit)):
         j = visit[position]
@@ -139,10 +129,7 @@ def sweep(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Ch
             continue
         slope = gradient(descent, j)
         pull = slope + curvature * old
-        threshold = penalty.l1 * penalty.l1_loadings[j]
-        if penalty.square_root:
-            threshold = _square_root_threshold(threshold, pull, curvature, rss + old * (slope + pull))
-        excess, new = abs(pull) - threshold, 0.0
+        excess, new = abs(pull) - penalty.l1 * penalty.l1_loadings[j], 0.0
         if excess > 0.0:
             new = math.copysign(excess, pull) / (curvature + penalty.l2 * penalty.l2_loadings[j])
         if new != old:

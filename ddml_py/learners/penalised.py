@@ -1,10 +1,9 @@
 """pystacked's `lassocv`, `elasticcv` and `ridgecv` for regression."""
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ddml_py.errors import DataError, OptionError
 from ddml_py.lasso.net_problems import Centred, ProblemOnRows, ProblemsOnProducts
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.linear.blocks import Blocks, Terms, by_fold
+from ddml_py.options import check_count, check_flags, check_number, checked_numbers
 from ddml_py.parallel import checkpoint
 
 MAX_GRID = 10_000
@@ -20,25 +20,6 @@ BATCH_VALUES = 2**18
 """Small jobs are fitted together, up to about this many numbers."""
 PRODUCT_VALUES = 2**24
 """Cross-products may take this many numbers, or four times as many as the training rows."""
-
-
-def check_number(option: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
-    """Refuse a value that is not a finite number from `low` to `high`."""
-    if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
-        number = float(value)  # type: ignore[arg-type]
-        if low <= number <= high and math.isfinite(number):
-            return
-    span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-    raise OptionError(f"{option}={value!r} must be a {'whole ' if whole else ''}number {span}.")
-
-
-def checked_numbers(option: str, values: object, low: float, high: float = math.inf) -> tuple[float, ...]:
-    """A number or a list of numbers, as a tuple."""
-    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else [values]
-    check_number(f"len({option})", len(listed), 1, MAX_GRID, whole=True)
-    for value in listed:
-        check_number(option, value, low, high)
-    return tuple(map(float, listed))
 
 
 def check_enough_rows(rows: int, folds: int) -> None:
@@ -76,19 +57,18 @@ class ElasticNetCV:
         ratios = checked_numbers("l1_ratio", self.l1_ratio, 0, 1)
         object.__setattr__(self, "l1_ratio", ratios if len(ratios) > 1 else ratios[0])
         if isinstance(self.alphas, Integral):
-            check_number("alphas", self.alphas, 1, MAX_GRID, whole=True)
+            check_count("alphas", self.alphas, 1, MAX_GRID)
             if min(ratios) == 0:
                 raise OptionError(
                     "l1_ratio=0 has no grid of its own. List the penalties, as in alphas=[0.1, 1, 10]."
                 )
         else:
             object.__setattr__(self, "alphas", checked_numbers("alphas", self.alphas, 0))
-        check_number("eps", self.eps, 1e-300, 1)
+        check_number("eps", self.eps, 0, 1, strict=True)
         check_number("tol", self.tol, 0)
-        check_number("max_iter", self.max_iter, 1, 1e9, whole=True)
-        check_number("cv", self.cv, 2, whole=True)
-        if not isinstance(self.standardize, bool):
-            raise OptionError(f"standardize={self.standardize!r} must be True or False.")
+        check_count("max_iter", self.max_iter, 1)
+        check_count("cv", self.cv, 2)
+        check_flags(self)
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         predictions: dict[int, Prediction] = {}
@@ -138,7 +118,7 @@ class ElasticNetCV:
             np.array([job.seed for job in jobs], np.int64),
         )
         scratch = np.empty(625, np.uint32), np.empty(n, np.int64), np.empty(n, np.int64)
-        shuffle_into_folds(rows, seeds, np.array(sizes, np.int64), *scratch)
+        shuffle_into_folds(rows, seeds, *scratch, np.empty(self.cv, np.int64))
         return rows, sizes
 
     def _fit(self, problems: ProblemsOnProducts | ProblemOnRows, folds: int) -> tuple[FloatArray, BoolArray]:

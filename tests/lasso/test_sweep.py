@@ -30,28 +30,17 @@ def test_each_mode_reaches_the_elastic_net(problem, mode):
         descent = descent_on_gram(x.T @ x, x.T @ y)
     if mode == "weighted":
         descent = descent._replace(weights=weights, curvature=weights @ x**2)
-    penalty = Penalty(9.0, np.ones(8), 3.0, np.ones(8), False)
+    penalty = Penalty(9.0, np.ones(8), 3.0, np.ones(8))
     change = sweep_often(descent, penalty, np.arange(8), weights @ y**2, 500)
     expected = ElasticNet(0.2, l1_ratio=0.75, fit_intercept=False, tol=1e-14).fit(x, y, weights).coef_
     np.testing.assert_allclose(descent.coefficients, expected, atol=1e-11)
     assert change.rss == pytest.approx(weights @ (y - x @ expected) ** 2, rel=1e-11)
 
 
-def test_square_root_lasso_meets_its_optimality_conditions(problem):
-    x, y = problem
-    loadings = np.linspace(0.0, 2.0, 8)
-    descent = descent_on_gram(x.T @ x, x.T @ y)
-    sweep_often(descent, Penalty(1.5, loadings, 0.0, loadings, True), np.arange(8), y @ y, 500)
-    b = descent.coefficients
-    slopes = x.T @ (y - x @ b) / np.linalg.norm(y - x @ b)
-    np.testing.assert_allclose(slopes[b != 0], (1.5 * loadings * np.sign(b))[b != 0], atol=1e-10)
-    assert (np.abs(slopes) <= 1.5 * loadings)[b == 0].all() and 1 < np.count_nonzero(b) < 7
-
-
 def test_a_sweep_visits_the_given_columns_and_measures_their_change(problem):
     x, y = problem
     descent = descent_on_gram(x.T @ x, x.T @ y)._replace(scales=np.arange(8.0))
-    change = sweep_often(descent, Penalty(1.0, np.ones(8), 0.0, np.ones(8), False), np.array([3, 1]), 0.0, 1)
+    change = sweep_often(descent, Penalty(1.0, np.ones(8), 0.0, np.ones(8)), np.array([3, 1]), 0.0, 1)
     moved = np.abs(descent.coefficients)
     assert list(np.flatnonzero(moved)) == [1, 3]
     expected = moved.max(), moved @ np.arange(8.0), (descent.curvature * moved**2).max()
