@@ -97,7 +97,7 @@ def solve_path(
                 return 1
         level = settings.lambdas[m] / unit if given else previous * step if m else _INFINITE_LAMBDA
         admit(search, settings.factors, alpha * (2.0 * level - previous))
-        penalty = Penalty(level * alpha, settings.factors, level * (1.0 - alpha), settings.factors, False)
+        penalty = Penalty(level * alpha, settings.factors, level * (1.0 - alpha), settings.factors)
         gain = solve_point(descent, penalty, search, logit, binomial, settings.threshold * null_loss)
         if search.counts[EXHAUSTED]:
             return m

@@ -212,7 +212,7 @@ def _shoot(descent: Descent, penalties: FloatArray, visit: IntArray, fresh: bool
         start, descent.coefficients[j] = descent.coefficients[j], 0.0
         if start != 0.0:
             move(descent, j, start)
-    penalty = Penalty(0.5, penalties, 0.0, penalties, False)
+    penalty = Penalty(0.5, penalties, 0.0, penalties)
     for _ in range(sweeps):  # noqa: SIM110 (Numba has no generator expressions)
         if sweep(descent, penalty, visit, 0.0).total < _SWEEP_TOLERANCE:
             return True
