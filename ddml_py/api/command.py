@@ -1,4 +1,4 @@
-"""What `regress` and the lasso calls do before they estimate: check options, and fix each outcome's sample."""
+"""What `regress` and the lasso calls share: checking options, fixing each outcome's sample, and the fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -9,10 +9,9 @@ import pandas as pd
 
 from ddml_py.api.fit import Fit
 from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.data.checks import counted
 from ddml_py.data.columns import Columns
 from ddml_py.data.read import as_frame
-from ddml_py.data.sample import Sample, grouping
+from ddml_py.data.sample import grouping
 from ddml_py.dialects import Dialect
 from ddml_py.errors import DataError, OptionError, check_choice
 from ddml_py.estimators.inputs import Estimator, Inputs
@@ -33,10 +32,9 @@ from ddml_py.results.selection import SelectionResult
 from ddml_py.streams.stream import Stream
 
 Names = str | Sequence[str]
-Result = TypeVar("Result", RegressionResult, LassoResult, SelectionResult)
+Result = TypeVar("Result", bound=RegressionResult | LassoResult | SelectionResult)
 
 _SHARED = ("cluster", "weights", "seed", "dialect", "missing", "rows", "fe")
-_NAMED_IN_NOTE = 5
 # The most levels of a partialled-out factor that become dummies, if it could be absorbed instead.
 MANY_LEVELS = 500
 
@@ -107,12 +105,12 @@ def run(
             missing=missing,
             outcome=name,
             drop_singletons=bool(request.formula.effects) and not getattr(options, "keeps_singletons", False),
-            rows=_checked_rows(request.options.get("rows"), frame),
+            rows=checked_rows(request.options.get("rows"), frame),
             # With instruments, a list such as `partial` may name some of those.
             control_lists=() if formula.endogenous else None,
         )
         call = _call(request, design, given)
-        inputs = Inputs(design, request.dialect, request.seed, call, _sample_notes(design.sample) + notes)
+        inputs = Inputs(design, request.dialect, request.seed, call, design.sample.notes + notes)
         _check_sample(inputs)
         programs = {key: value for block in design.blocks.values() for key, value in block.programs.items()}
         yield estimator.fit(inputs, options), programs
@@ -129,7 +127,7 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
 
 
-def _checked_rows(rows: Any, frame: pd.DataFrame) -> BoolArray | None:
+def checked_rows(rows: Any, frame: pd.DataFrame) -> BoolArray | None:
     if rows is None:
         return None
     mask = np.asarray(rows)
@@ -216,17 +214,3 @@ def _call(request: Request, design: Design, given: dict[str, Any]) -> Call:
 def _merged(recipes: list[Recipe]) -> Recipe:
     parts = ([getattr(recipe, field.name) for recipe in recipes] for field in fields(Recipe))
     return Recipe(*({key: value for part in same for key, value in part.items()} for same in parts))
-
-
-def _sample_notes(sample: Sample) -> tuple[str, ...]:
-    notes = []
-    if sample.dropped:
-        worst = sorted(sample.dropped.items(), key=lambda item: -item[1])
-        named = ", ".join(f"{name} ({count:,})" for name, count in worst[:_NAMED_IN_NOTE])
-        others = f" and {len(worst) - _NAMED_IN_NOTE:,} more" * (len(worst) > _NAMED_IN_NOTE)
-        notes.append(f"Rows with missing values are dropped: {named}{others}.")
-    if sample.zero_weights:
-        notes.append(f"Dropped {counted(sample.zero_weights, 'row')} with a weight of 0.")
-    if sample.singletons:
-        notes.append(f"Dropped {counted(sample.singletons, 'row')} alone in a group of a fixed effect.")
-    return tuple(notes)

@@ -12,6 +12,8 @@ from ddml_py.data.columns import Columns, Rows
 from ddml_py.data.groups import Group, cross, singletons
 from ddml_py.errors import DataError
 
+_NAMED_IN_NOTE = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -32,6 +34,21 @@ class Sample:
     @property
     def nobs(self) -> int:
         return len(self.rows)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the sample lost, in sentences."""
+        notes = []
+        if self.dropped:
+            worst = sorted(self.dropped.items(), key=lambda item: -item[1])
+            named = ", ".join(f"{name} ({count:,})" for name, count in worst[:_NAMED_IN_NOTE])
+            others = f" and {len(worst) - _NAMED_IN_NOTE:,} more" * (len(worst) > _NAMED_IN_NOTE)
+            notes.append(f"Rows with missing values are dropped: {named}{others}.")
+        if self.zero_weights:
+            notes.append(f"Dropped {counted(self.zero_weights, 'row')} with a weight of 0.")
+        if self.singletons:
+            notes.append(f"Dropped {counted(self.singletons, 'row')} alone in a group of a fixed effect.")
+        return tuple(notes)
 
     @property
     def selector(self) -> Rows:
