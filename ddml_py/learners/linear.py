@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import expit
 
 from ddml_py.arrays import FloatArray
 from ddml_py.errors import DataError, check_choice
 from ddml_py.learners.base import Controls, Job, Partition, Prediction
 from ddml_py.linear.blocks import Blocks, Terms, by_fold
 from ddml_py.linear.ladder import Factor, Ladder, Targets
-from ddml_py.linear.logit import MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit
+from ddml_py.linear.logit import EPSILON, MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit, probabilities
 
 SHARED_VALUES = 2**23
 """About how many numbers are kept, over all splits, for other equations to use."""
@@ -21,7 +20,6 @@ KEPT_VALUES = 2**24
 """Up to this size, a fit gathers its training rows only once."""
 MAX_SHARED_FOLDS = 200
 BROKEN_RELATION = 1e-4
-EPSILON = np.finfo(np.float64).eps
 
 UNDETERMINED = (
     "Some controls are constant or collinear in a training sample, but not in the rows that it predicts. "
@@ -154,8 +152,7 @@ def _logit(controls: Controls, job: Job, target: FloatArray, stopping: Stopping)
         notes += (SEPARATED,)
     elif not fit.converged:
         notes += (f"The logit did not converge in {stopping.max_iter} iterations.",)
-    probabilities = expit(blocks.terms.evaluate(fit.coefficients, job.predict))
-    return _prediction(probabilities.clip(EPSILON, 1 - EPSILON), fit.factor, notes)
+    return _prediction(probabilities(blocks.terms, fit.coefficients, job.predict), fit.factor, notes)
 
 
 def _prediction(values: FloatArray, factor: Factor, notes: tuple[str, ...]) -> Prediction:

@@ -1,20 +1,85 @@
-"""Logistic regression by Newton's method, which is also R's iteratively reweighted least squares."""
+"""The logistic likelihood, and its maximum by Newton's method, which is R's reweighted least squares."""
 
-import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
-from ddml_py.arrays import FloatArray
-from ddml_py.linear.blocks import Blocks
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.linear.blocks import Blocks, Terms
 from ddml_py.linear.ladder import PLAIN_CONDITION, Factor, Ladder, Targets
 from ddml_py.parallel import checkpoint
 
 MAX_HALVINGS = 30
+LEAST_LOG_ODDS = -700.0
+"""Keeps the exponential finite."""
 RUNAWAY_STEP = 0.3
 """Where the controls predict perfectly, every step adds 1 or more to some row's log odds."""
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Point(NamedTuple):
+    """Several fits at once, one in each row."""
+
+    coefficients: FloatArray
+    losses: FloatArray
+    """The negative log-likelihood in each fold, trained on or not."""
+    scores: FloatArray
+    hessians: FloatArray | None
+
+
+class Likelihood:
+    """Of several fits on the same blocks. `trains` has a row for each, with a 1 for each of its folds."""
+
+    def __init__(self, blocks: Blocks, target: FloatArray, trains: FloatArray) -> None:
+        self.blocks, self.trains, self._target = blocks, trains, target
+
+    def at(
+        self, coefficients: FloatArray, square: Callable[[FloatArray, FloatArray], FloatArray] | None = None
+    ) -> Point:
+        """One pass over the rows. `square` turns a block and its rows' variances into Hessians."""
+        losses = scores = hessians = 0.0
+        for values, target, factors, odds in self._passes(coefficients):
+            failures = 1.0 - target
+            totals = np.exp(-odds)
+            totals += 1.0
+            weights = np.ones_like(target) if factors is None else factors**2
+            losses += np.log(totals) @ weights.swapaxes(1, 2) + odds @ (weights * failures).swapaxes(1, 2)
+            fitted = np.reciprocal(totals, out=totals)
+            residuals = target - fitted if factors is None else (target - fitted) * factors
+            scores += residuals @ values.swapaxes(1, 2)
+            if square:
+                hessians += square(values, np.maximum(fitted * (1.0 - fitted), EPSILON))
+        scores = np.einsum("kmt,mk->mt", scores, self.trains)
+        return Point(
+            coefficients, np.asarray(losses)[:, :, 0].T, scores, np.asarray(hessians) if square else None
+        )
+
+    def _passes(
+        self, coefficients: FloatArray
+    ) -> Iterator[tuple[FloatArray, FloatArray, FloatArray | None, FloatArray]]:
+        for index in range(self.blocks.count):
+            checkpoint()
+            values, rows, factors = self.blocks[index]
+            odds = coefficients @ values
+            if factors is not None:
+                factors = factors[:, None]
+                odds *= 1.0 / np.where(factors > 0, factors, np.inf)
+            yield values, self._target[rows][:, None], factors, np.maximum(odds, LEAST_LOG_ODDS, out=odds)
+
+
+def weighted_products(values: FloatArray, variances: FloatArray) -> FloatArray:
+    """Each fold's cross-products, with a weight for each row."""
+    values = values * np.sqrt(variances)
+    return values @ values.swapaxes(1, 2)
+
+
+def probabilities(terms: Terms, coefficients: FloatArray, rows: IntArray) -> FloatArray:
+    """Never quite 0 or 1."""
+    return expit(terms.evaluate(coefficients, rows)).clip(EPSILON, 1.0 - EPSILON)
 
 
 @dataclass(frozen=True)
@@ -45,73 +110,49 @@ def fit_logit(blocks: Blocks, target: FloatArray, stopping: Stopping) -> LogitFi
     guess = (target + 0.5) / 2
     with np.errstate(invalid="ignore", divide="ignore"):  # Rows outside the blocks may hold anything.
         working = np.log(guess / (1 - guess)) + (target - guess) / (guess * (1 - guess))
-    [coefficients], factor = Ladder(blocks).solve(Targets(blocks, working[None]))
-    likelihood = _Likelihood(blocks, target, factor)
-    deviance, step, converged = likelihood.deviance(coefficients), np.zeros(len(blocks.terms)), False
+    start, factor = Ladder(blocks).solve(Targets(blocks, working[None]))
+    likelihood, newton = Likelihood(blocks, target, np.ones((1, 1))), _Newton(factor)
+    point, step, converged = likelihood.at(start, newton.square), np.zeros_like(start), False
     for _ in range(stopping.max_iter - 1):
-        previous, newton = deviance, likelihood.newton_step()
-        if newton is None:
+        last, proposed = point, newton.step(point)
+        if proposed is None:
             break
-        step, margin = newton, stopping.tolerance * (previous + 0.1)
-        for _ in range(MAX_HALVINGS):
-            deviance = likelihood.deviance(coefficients + step)
-            if deviance <= previous + margin:
+        before = 2 * last.losses.item()
+        margin = stopping.tolerance * (before + 0.1)
+        # The fall in deviance that the step promises. If that is well inside the margin, it is the last.
+        if converged := np.vdot(proposed, last.scores) < margin / 2:
+            step = proposed
+            point = last._replace(coefficients=last.coefficients + step)
+            break
+        for halvings in range(MAX_HALVINGS):
+            step = proposed / 2**halvings
+            point = likelihood.at(last.coefficients + step, newton.square)
+            if 2 * point.losses.item() <= before + margin:
                 break
-            step = step / 2
-        coefficients = coefficients + step
-        if converged := abs(deviance - previous) < stopping.tolerance * (deviance + 0.1):
+        after = 2 * point.losses.item()
+        if converged := abs(after - before) < stopping.tolerance * (after + 0.1):
             break
-    return LogitFit(coefficients, factor, converged, likelihood.largest_move() > RUNAWAY_STEP)
+    moves = blocks.terms.evaluate(step[0], blocks.rows)
+    return LogitFit(point.coefficients[0], factor, bool(converged), np.abs(moves).max() > RUNAWAY_STEP)
 
 
-class _Likelihood:
-    """The deviance at a point, and the Newton step from the last point tried."""
+class _Newton:
+    """Steps in the kept terms or, if squaring those would lose digits, in orthonormal combinations."""
 
-    def __init__(self, blocks: Blocks, target: FloatArray, factor: Factor) -> None:
-        self._blocks, self._target, self._factor = blocks, target, factor
-        self._odds: list[FloatArray] = []
-        self._odds_before: list[FloatArray] = []
-        self._basis: FloatArray | None = None
+    def __init__(self, factor: Factor) -> None:
+        self._factor, self._basis = factor, None
         if factor.condition > PLAIN_CONDITION:
-            # Orthonormal combinations of the terms, so that squaring them loses no digits.
             self._basis = factor.solve_turned(np.eye(len(factor.triangle)))
 
-    def deviance(self, coefficients: FloatArray) -> float:
-        self._odds, total = [], 0.0
-        for index in range(self._blocks.count):
-            [block], [rows], factors = self._blocks[index]
-            odds, weights = coefficients @ block, 1.0
-            if factors is not None:
-                odds, weights = odds / np.where(factors[0] > 0, factors[0], math.inf), factors[0] ** 2
-            target = self._target[rows]
-            loss = np.log1p(np.exp(-np.abs(odds))) + odds * ((odds > 0) - target)
-            total += 2 * float(np.sum(weights * loss))
-            self._odds.append(odds)
-        return total
+    def square(self, values: FloatArray, variances: FloatArray) -> FloatArray:
+        return weighted_products(values if self._basis is None else self._basis @ values, variances)
 
-    def newton_step(self) -> FloatArray | None:
+    def step(self, point: Point) -> FloatArray | None:
         """None once perfectly predicted rows have left too little curvature to invert."""
-        self._odds_before = self._odds
-        size = len(self._blocks.terms) if self._basis is None else len(self._basis)
-        hessian, score = np.zeros((size, size)), np.zeros(size)
-        for index, odds in enumerate(self._odds):
-            checkpoint()
-            [block], [rows], factors = self._blocks[index]
-            if self._basis is not None:
-                block = self._basis @ block
-            smaller = expit(-np.abs(odds))
-            residuals = np.where(odds > 0, self._target[rows] - 1 + smaller, self._target[rows] - smaller)
-            score += block @ (residuals if factors is None else residuals * factors[0])
-            block = block * np.sqrt(smaller * (1 - smaller))
-            hessian += block @ block.T
-        kept = self._factor.kept if self._basis is None else slice(None)
-        _, step, failed = lapack.dposv(hessian[kept][:, kept], score[kept])
-        if failed:
-            return None
-        return self._factor.spread(step[:, None])[0] if self._basis is None else step @ self._basis
-
-    def largest_move(self) -> float:
-        """How far the last step moved any row's log odds."""
-        if self._odds is self._odds_before:
-            return math.inf
-        return max(np.abs(new - old).max() for new, old in zip(self._odds, self._odds_before, strict=True))
+        assert point.hessians is not None
+        if self._basis is None:
+            kept = self._factor.kept
+            _, step, failed = lapack.dposv(point.hessians[0][kept][:, kept], point.scores.T[kept])
+            return None if failed else self._factor.spread(step)
+        _, step, failed = lapack.dposv(point.hessians[0], self._basis @ point.scores.T)
+        return None if failed else step.T @ self._basis
