@@ -1,0 +1,90 @@
+"""The controls as the trees read them, sorted once for every tree, fold, split and equation."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.learners.base import Controls
+from ddml_py.learners.trees.scaling import as_float32
+from ddml_py.parallel import checkpoint
+
+_BLOCK_CELLS = 2**18
+"""Columns are prepared in blocks of about this size, to bound the temporary arrays."""
+
+_PRESORT_RATIO = 5
+"""Keeping every column sorted pays while a node tries at least one column in this many."""
+
+
+class Columns(NamedTuple):
+    """Each array holds one control after another. `order` is filled if `presorted`, else `ranks` is."""
+
+    values: NDArray[np.floating]
+    order: NDArray[np.uint32]
+    """Rows by rising value, ties by row."""
+    ranks: NDArray[np.uint32]
+    """Each row's place among the distinct values."""
+    levels: IntArray
+    """The number of ranks in each column."""
+    rows: int
+    width: int
+    presorted: bool
+
+
+def _blocks(width: int, rows: int) -> Iterator[slice]:
+    step = max(1, _BLOCK_CELLS // rows)
+    for start in range(0, width, step):
+        checkpoint()
+        yield slice(start, start + step)
+
+
+def _single_precision(values: FloatArray) -> tuple[NDArray[np.float32], int]:
+    single = np.empty(values.T.shape, np.float32)
+    rescaled = 0
+    for block in _blocks(*single.shape):
+        single[block], count = as_float32(values.T[block])
+        rescaled += count
+    return single, rescaled
+
+
+def _presorted(values: NDArray[np.float32]) -> Columns:
+    width, rows = values.shape
+    order = np.empty((width, rows), np.uint32)
+    for block in _blocks(width, rows):
+        # Sorting integers that hold the value above the row is stable, and much faster than a stable argsort.
+        bits = values[block].view(np.int32)
+        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(rows)
+        keys.sort(axis=1)
+        order[block] = keys.astype(np.uint32)
+    return Columns(values, order, np.empty((0, 0), np.uint32), np.empty(0, np.int64), rows, width, True)
+
+
+def ranked(values: NDArray[np.floating]) -> Columns:
+    """Columns for trees that sort each node anew. `values` has one row per control."""
+    width, rows = values.shape
+    ranks = np.empty((width, rows), np.uint32)
+    levels = np.empty(width, np.int64)
+    for block in _blocks(width, rows):
+        order = np.argsort(values[block], axis=1)
+        ordered = np.take_along_axis(values[block], order, axis=1)
+        rising = np.zeros(order.shape, np.uint32)
+        np.cumsum(ordered[:, 1:] > ordered[:, :-1], axis=1, out=rising[:, 1:])
+        np.put_along_axis(ranks[block], order, rising, axis=1)
+        levels[block] = rising[:, -1] + 1
+    return Columns(values, np.empty((0, 0), np.uint32), ranks, levels, rows, width, False)
+
+
+def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, tuple[str, ...]]:
+    """Columns for scikit-learn's trees that try `tried` columns in a node, and a note on any rescaled."""
+    values, rescaled = controls.derived("trees: float32", lambda: _single_precision(controls.values))
+    if len(values) <= _PRESORT_RATIO * tried:
+        columns = controls.derived("trees: float32 order", lambda: _presorted(values))
+    else:
+        columns = controls.derived("trees: float32 ranks", lambda: ranked(values))
+    note = (
+        f"The trees shifted and scaled {rescaled} of the controls, unlike scikit-learn's, "
+        "whose single precision would blur their values."
+    )
+    return columns, (note,) if rescaled else ()

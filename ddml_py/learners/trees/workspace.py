@@ -1,0 +1,118 @@
+"""The memory in which scikit-learn's trees are grown.
+
+A node is a range of places. Its members, the distinct rows in it, sit at those places of `sums`, `targets`
+and `rows`, and a split moves them, so that small nodes stay within the processor's cache. These arrays
+have two halves, for even and for odd depths.
+
+For each column a lane lists the node's members by rising value. An entry holds the value's bits above the
+member's place. There is one lane more than there are columns: a split writes each lane into its neighbour,
+which has just been emptied, so column j has lane j at even depths and lane j + 1 at odd depths.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.jit import inlined, subkernel
+from ddml_py.learners.trees.columns import Columns
+from ddml_py.learners.trees.pointers import offset
+
+NODE = np.dtype(
+    [
+        ("index", np.int64),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("depth", np.int64),
+        ("constants", np.int64),
+        ("total", np.float64),
+        ("weight", np.float64),
+        ("squares", np.float64),
+    ]
+)
+"""A node that waits for its split: its places, its known constant columns, and its sums of wy, w and wy²."""
+
+
+class Workspace(NamedTuple):
+    """See the module's description."""
+
+    sums: FloatArray
+    """Pairs: weight times target, and weight."""
+    targets: FloatArray
+    rows: NDArray[np.int32]
+    lanes: IntArray
+    places: NDArray[np.int32]
+    """The place of each row in the root, or -1; during a split, the new place of each member."""
+    shuffled: IntArray
+    """Every column, the known constant ones first, in the order left by the draws so far."""
+    constants: IntArray
+    """The constant columns in the order found on the way down."""
+    chosen: IntArray
+    """The columns that a node tries, and then those that it hands on."""
+    waiting: NDArray[np.void]
+    capacity: int
+
+
+def empty_workspace(columns: Columns, most_members: int, most_depth: int) -> Workspace:
+    """Room for trees on up to `most_members` distinct rows."""
+    capacity = most_members + 1
+    return Workspace(
+        sums=np.empty(4 * capacity),
+        targets=np.empty(2 * capacity),
+        rows=np.empty(2 * capacity, np.int32),
+        lanes=np.empty((columns.width + 1) * capacity if columns.presorted else 0, np.int64),
+        places=np.empty(max(columns.rows, capacity), np.int32),
+        shuffled=np.empty(columns.width, np.int64),
+        constants=np.empty(columns.width, np.int64),
+        chosen=np.empty(columns.width, np.int64),
+        waiting=np.empty(min(most_depth, most_members // 2) + 2, NODE),
+        capacity=capacity,
+    )
+
+
+@subkernel
+def entry(value: np.float32, place: int) -> int:
+    """An entry of a lane."""
+    return np.int64(np.float32(value).view(np.int32)) << 32 | place
+
+
+@subkernel
+def value_of(entry: int) -> np.float32:
+    """The value in an entry of a lane."""
+    return np.int32(entry >> 32).view(np.float32)
+
+
+@inlined
+def lane_of(space: Workspace, column: int, depth: int) -> IntArray:
+    """A column's lane for the nodes at this depth."""
+    return offset(space.lanes, (column + (depth & 1)) * space.capacity)
+
+
+@subkernel
+def fill_root(
+    space: Workspace, columns: Columns, train: IntArray, target: FloatArray, weights: FloatArray, size: int
+) -> int:
+    """Make the training rows that have weight the members of the root, and count them."""
+    for row in range(columns.rows):
+        space.places[row] = -1
+    members = 0
+    for i in range(size):
+        # Writing first and stepping on only if the row counts spares a branch that cannot be predicted.
+        space.sums[2 * members] = weights[i] * target[i]
+        space.sums[2 * members + 1] = weights[i]
+        space.targets[members] = target[i]
+        space.rows[members] = train[i]
+        counts = weights[i] > 0
+        space.places[train[i]] = members | (counts - 1)
+        members += counts
+    for column in range(columns.width if columns.presorted else 0):
+        lane = offset(space.lanes, column * space.capacity)
+        order = offset(columns.order, column * columns.rows)
+        values = offset(columns.values, column * columns.rows)
+        filled = 0
+        for i in range(columns.rows):
+            place = space.places[order[i]]
+            lane[filled] = entry(values[order[i]], np.int64(place))
+            filled += place >= 0
+    return members
