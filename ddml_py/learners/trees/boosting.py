@@ -1,0 +1,81 @@
+"""scikit-learn's gradient boosting, on squared error and on log loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray
+from ddml_py.learners.base import Controls, Job, Prediction
+from ddml_py.learners.trees.columns import Columns, single_precision_columns
+from ddml_py.learners.trees.options import TreeOptions, require
+from ddml_py.learners.trees.pacing import stretches
+from ddml_py.learners.trees.scaling import target_units
+from ddml_py.options import check_number
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Boosting(TreeOptions):
+    """`GradientBoostingRegressor`, or with `classify` the P(1) of `GradientBoostingClassifier`.
+
+    Where two splits tie, scikit-learn's choice rests on rounding. Here the first drawn wins.
+    """
+
+    max_depth: int | None = 3
+    learning_rate: float = 0.1
+    subsample: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("learning_rate", self.learning_rate, 0)
+        check_number("subsample", self.subsample, 0, 1)
+        require("subsample", self.subsample, self.subsample > 0, "above 0")
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        """Boost for each job, seeded as `random_state=job.seed`."""
+        columns, notes = single_precision_columns(controls, self.columns_tried(controls.values.shape[1]))
+        return [Prediction(self._fit(columns, job), notes) for job in jobs]
+
+    def _fit(self, columns: Columns, job: Job) -> FloatArray:
+        from scipy.special import expit, logit
+
+        target = job.target[job.train]
+        weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
+        if self.classify:
+            share = np.clip(np.average(target, weights=weights), _EPSILON, 1 - _EPSILON)
+            return expit(self._scores(columns, job, target, weights, logit(share)))
+        units = target_units(target)
+        target = (target - units.origin) / units.scale
+        scores = self._scores(columns, job, target, weights, np.average(target, weights=weights))
+        return scores * units.scale + units.origin
+
+    def _scores(
+        self, columns: Columns, job: Job, target: FloatArray, weights: FloatArray, start: float
+    ) -> FloatArray:
+        from ddml_py.learners.trees import draws, sorting, stages, tree, workspace
+
+        size = len(target)
+        limits = self.limits(size, columns.width)
+        most_leaves = min(size, 2 ** min(limits.depth, 32))
+        rows = np.concatenate([job.train, job.predict], dtype=np.int64)
+        booster = stages.Booster(
+            rows=rows,
+            scores=np.full(len(rows), start),
+            leaves=np.empty(len(rows), np.int32),
+            target=target,
+            weights=weights,
+            residuals=np.empty(size),
+            stage_weights=weights.copy(),
+            leaf_sums=np.empty(4 * most_leaves),
+            learning_rate=float(self.learning_rate),
+            sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
+            classify=bool(self.classify),
+        )
+        room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, size, limits.depth)
+        sorter = sorting.empty_sorter(0 if columns.presorted else size)
+        twister = draws.empty_twister()
+        for first, last in stretches(self.n_estimators, columns.rows, columns.width):
+            stages.add_stages(*room, sorter, columns, booster, twister, limits, int(job.seed), first, last)
+        return booster.scores[size:]
