@@ -12,7 +12,7 @@ _SEASON = np.array([-0.8, -1.0, -0.5, -0.1, 0.3, 0.8, 1.0, 0.9, 0.1, -0.4, -0.6,
 _WEEK = np.array([-0.6, -0.7, -0.5, -0.2, 0.5, 1.0, 0.5])
 
 
-def elasticity(days: int = 1095, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+def elasticity(days: int = 1095, seed: int | np.random.Generator = 1) -> pd.DataFrame:
     """Daily price and demand of one product, whose price elasticity is -1.5.
 
     The seller charges more in the months, weekdays and years when demand is high, so a regression of

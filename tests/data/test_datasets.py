@@ -105,4 +105,4 @@ def test_elasticity_is_found_with_the_controls_and_missed_without():
     assert np.linalg.lstsq(regressors, frame["log_demand"], rcond=None)[0][0] == pytest.approx(-1.5, abs=0.04)
     demo = datasets.load("elasticity")
     assert np.polyfit(demo["log_price"], demo["log_demand"], 1)[0] > -0.75
-    assert demo.equals(datasets.elasticity(seed=0))
+    assert demo.equals(datasets.elasticity(seed=1))
