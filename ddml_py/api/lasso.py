@@ -16,6 +16,7 @@ from ddml_py.formula.parts import Formula, parse_formula
 from ddml_py.report import lasso as stata_layout
 from ddml_py.report import r_lasso as r_layout
 from ddml_py.report.r_lasso_script import r_script
+from ddml_py.report.selection_plots import path_plot, validation_plot
 from ddml_py.results.lasso import CrossValidation, LassoResult
 from ddml_py.streams.stream import Stream
 
@@ -73,7 +74,7 @@ class LassoFit(CommandFit[LassoResult]):
         )
 
     def criteria(self) -> pd.DataFrame:
-        """What each lambda was judged by: its cross-validated error, or its size, fit and information criteria."""
+        """Each lambda's cross-validated error, or its size, fit and information criteria."""
         if not self.result.curves and (path := self.result.path) is not None:
             return pd.DataFrame(path.statistics, pd.Index(path.lambdas, name="lambda"), copy=True)
         columns = {"mspe": self._curve.mspe, "se": self._curve.error}
@@ -84,6 +85,14 @@ class LassoFit(CommandFit[LassoResult]):
         if self.result.folds is None:
             raise DDMLError("This fit drew no folds.")
         return pd.Series(np.array(self.result.folds), index=self.result.index, name="fold")
+
+    def plot_path(self, ax: Any = None) -> Any:
+        """The coefficients against lambda."""
+        return path_plot(self.result, ax)
+
+    def plot_cv(self, ax: Any = None) -> Any:
+        """The cross-validated error against lambda."""
+        return validation_plot(self.result, ax)
 
     def to_r(self) -> str:
         """An R script that gives the same numbers, for a fit with `dialect="r"`."""
@@ -157,8 +166,8 @@ def lasso2(
 ) -> Any:
     """The lasso, elastic net or ridge at `lambda_`, or along a path. Gives a `LassoFit`.
 
-    Options keep the names of Stata's `lasso2`, such as `alpha`, `lic`, `sqrt`, `adaptive`, `notpen`, `partial`
-    and `lglmnet`. On a path, the fit is the one with the least criterion. With `dialect="r"` it is `glmnet`.
+    Options keep Stata's names, such as `alpha`, `lic`, `sqrt`, `adaptive`, `notpen`, `partial`
+    and `lglmnet`. On a path, the least criterion picks the fit. With `dialect="r"` it is `glmnet`.
     """
     return _fit("lasso2", formula, data, options | {"weights": weights, "dialect": dialect})
 

@@ -8,6 +8,7 @@ from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
 from ddml_py.dialects import Dialect, as_dialect
 from ddml_py.estimators.regress import ESTIMATORS
 from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.options import check_flag
 from ddml_py.report.regression import LAYOUTS
 from ddml_py.results.regression import RegressionResult
 
@@ -59,9 +60,14 @@ def regress(
     """Least squares, or two-stage least squares: `y ~ w + [d ~ z] | controls | fixed effects`.
 
     Gives a `RegressionFit`, or a list of them for several outcomes. `vce` is "robust", "ols", "hc0", "hc2",
-    "hc3" or "jackknife". Further options: `noconstant`, `small`, `absorb_as`, `missing`, `rows`.
+    "hc3" or "jackknife"; `robust=False` means "ols". Further options: `noconstant`, `small`, `absorb_as`.
     """
-    options |= {"vce": vce, "cluster": cluster, "weights": weights}
+    check_flag("robust", robust := options.pop("robust", True))
+    options |= {
+        "vce": vce if robust or cluster or vce != "robust" else "ols",
+        "cluster": cluster,
+        "weights": weights,
+    }
     request = Request(
         "regress", parse_formula(formula), as_dialect(dialect), options.pop("seed", None), options
     )

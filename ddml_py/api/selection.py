@@ -17,6 +17,7 @@ from ddml_py.formula.python import Program
 from ddml_py.report import r_lasso as r_layout
 from ddml_py.report import selection as stata_layout
 from ddml_py.report.r_lasso_script import r_script
+from ddml_py.report.selection_plots import selected_plot
 from ddml_py.results.selection import SelectionResult
 from ddml_py.streams.stream import Stream
 
@@ -78,12 +79,18 @@ class SelectionFit(CommandFit[SelectionResult]):
         estimator = ESTIMATORS[request.dialect.name][request.command]
         return SelectionFit(*next(run(request, estimator, frame, self.estimates.outcome)), self._origin)
 
+    def plot_selected(self, ax: Any = None) -> Any:
+        """Which equation selected which column."""
+        return selected_plot(self.result, ax)
+
     def to_r(self) -> str:
         """An R script that gives the same numbers, for a fit with `dialect="r"`."""
         return r_script(self.result)
 
     def predict(self, data: Any) -> pd.Series:
         """The linear prediction of the regression on the selected columns, without any fixed effects."""
+        if self.result.call.dialect != "stata":
+            raise OptionError("hdm estimates the effects alone. To predict, regress on the selected columns.")
         fit = self if self.result.method == "single" else self.estimate("pds")
         return fit._linear_prediction(fit.estimates.coef, data)
 

@@ -1,4 +1,4 @@
-"""One linear equation by OLS or 2SLS: what is identified, what is omitted, and how strong the instruments are."""
+"""One linear equation by OLS or 2SLS: identification, omitted columns and the instruments' strength."""
 
 import math
 from collections.abc import Callable
@@ -66,25 +66,29 @@ def fit_equation(
 ) -> Equation:
     """`base` holds the constant, effects and weights. With effects, the constant is their mean."""
     exogenous, endogenous = regressors.treatments + regressors.controls, regressors.endogenous
-    found = _keep_exogenous(regressors, exogenous, base, rule)
+    level = base.levelled(exogenous.values)
+    found = _keep_exogenous(regressors, exogenous, level, base, rule)
     used = exogenous.take(found.columns)
     instruments, first_stage = regressors.instruments, None
     if endogenous.names:
         instruments, first_stage = _identify(regressors, _beside(base, used), rule)
-    if not (used.names or endogenous.names or base.constant):
+    alone = not (used.names or endogenous.names)
+    if alone and not base.constant:
         raise DataError("Nothing is left to estimate: there is no constant, and every regressor is 0.")
 
-    def within(values: FloatArray) -> FloatArray:
+    def within(columns: Named, left: FloatArray | None = None) -> Named:
         if not base.effects:
-            return values
-        return base.levelled(values).values / base.root[:, None] + np.average(values, 0, base.weights)
+            return columns
+        left = base.levelled(columns.values).values if left is None else left
+        return Named(columns.names, left / base.root[:, None] + base.shares @ columns.values)
 
+    used = within(exogenous, level.values).take(found.columns) if base.effects else used
     moments = regression(
-        within(outcome[:, None])[:, 0],
-        within((endogenous + used).values),
-        within((instruments + used).values) if endogenous.names else None,
+        within(Named(("",), outcome[:, None])).values[:, 0],
+        np.ones((len(outcome), 1)) if alone else (within(endogenous) + used).values,
+        (within(instruments) + used).values if endogenous.names else None,
         weights=base.weights,
-        constant=base.constant,
+        constant=base.constant and not alone,
     )
     return Equation(
         terms=endogenous.names + exogenous.names + (CONSTANT,) * base.constant,
@@ -118,10 +122,11 @@ def _explainers(base: Partialling) -> str:
     return "the controls and fixed effects" if base.effects else "the controls"
 
 
-def _keep_exogenous(regressors: Regressors, exogenous: Named, base: Partialling, rule: Rule) -> Kept:
-    """Never omit a control to make room for a treatment: that would print an effect that is not identified."""
-    level, treatments = base.levelled(exogenous.values), regressors.treatments
-    found = rule(exogenous.values, level)
+def _keep_exogenous(
+    regressors: Regressors, exogenous: Named, level: Remainder, base: Partialling, rule: Rule
+) -> Kept:
+    """Never omit a control to make room for a treatment: its effect would not be identified."""
+    treatments, found = regressors.treatments, rule(exogenous.values, level)
     if not treatments.names or (found.columns.all() and not found.disputed.any()):
         return found
     left = _beside(base, regressors.controls)(treatments.values)

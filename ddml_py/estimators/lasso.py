@@ -68,20 +68,30 @@ class Prepared:
     def terms(self) -> tuple[str, ...]:
         return self.columns.names + self.removed.names + (CONSTANT,) * self.has_constant
 
-    def completed(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Rows of coefficients with those of all other `terms` added, and the predictions of each row."""
-        used = np.flatnonzero(coefficients.any(axis=0))
-        fitted = self.columns.values[:, used] @ coefficients[:, used].T
-        slopes, constant = self.partialling.recover(self.inputs.outcome[:, None] - fitted)
-        full = np.hstack([coefficients, slopes.T, constant[:, None][:, : self.has_constant]])
-        return full, fitted + self.removed.values @ slopes + constant
+    def completed(self, coefficients: FloatArray) -> FloatArray:
+        """Rows of coefficients, with those of all other `terms` added."""
+        used = np.abs(coefficients).sum(axis=0) > 0
+        of_outcome, of_columns = (
+            np.vstack(self.partialling.recover(values))[: len(self.removed) + self.has_constant].T
+            for values in (self.inputs.outcome[:, None], self.columns.take(used).values)
+        )
+        return np.hstack([coefficients, of_outcome - coefficients[:, used] @ of_columns])
+
+    def _fitted(self, full: FloatArray) -> FloatArray:
+        on_columns, on_removed, constant = np.split(full, np.cumsum([len(self.columns), len(self.removed)]))
+        used = on_columns != 0
+        return (
+            self.columns.take(used).values @ on_columns[used]
+            + self.removed.values @ on_removed
+            + constant.sum()
+        )
 
     def result(
         self, selection: Selection, penalised: BoolArray, title: str, notes: tuple[str, ...], **fields: Any
     ) -> LassoResult:
         """`fields` go to the result. Columns that were removed but not named in `partial` are unpenalised."""
         inputs, nobs = self.inputs, len(self.target)
-        full, fitted = self.completed(np.array([selection.coefficients, selection.ols]))
+        full = self.completed(np.array([selection.coefficients, selection.ols]))
         chosen = (selection.coefficients != 0) & penalised
         shown = np.append(chosen | ~penalised, np.ones(full.shape[1] - len(chosen), np.bool_))
         partialled, selected = inputs.names("partial"), self.columns.names_at(chosen)
@@ -94,7 +104,12 @@ class Prepared:
         order = sorted(np.flatnonzero(shown), key=lambda j: places.get(terms[j], len(places)))
         notes += idle_notes(self.columns.names_at(self.candidates.squares == 0))
         rss = [float(residuals @ residuals) for residuals in (selection.residuals, selection.ols_residuals)]
-        scalars = {"N": nobs, "p": int(penalised.sum()), "s": len(selected), "s0": len(order)}
+        scalars: dict[str, float] = {
+            "N": nobs,
+            "p": int(penalised.sum()),
+            "s": len(selected),
+            "s0": len(order),
+        }
         scalars |= {"rmse": math.sqrt(rss[0] / nobs), "rmseOLS": math.sqrt(rss[1] / nobs)}
         scalars |= {"r2": 1 - rss[0] / self._total()} | fields.pop("scalars")
         return LassoResult(
@@ -106,8 +121,8 @@ class Prepared:
             candidates=tuple(names),
             selected=selected,
             index=inputs.design.sample.index,
-            fitted=fitted[:, 0],
-            fitted_ols=fitted[:, 1],
+            fitted=self._fitted(full[0]),
+            fitted_ols=self._fitted(full[1]),
             unpenalized=free,
             partialled=partialled,
             scalars=scalars | group_counts(inputs),
@@ -147,8 +162,9 @@ def fit_rlasso(inputs: Inputs, options: RlassoOptions) -> LassoResult:
     noise, penalised = _noise(inputs, options), np.ones(len(data.columns), np.bool_)
     title, departures = "Sqrt-lasso" if options.sqrt else "Lasso", penalty_departures(options)
     fields: dict[str, Any] = {"lambda_": math.nan, "scalars": {}}
+    notes: tuple[str, ...] = ()
     if options.testonly:
-        selection, notes = refit(data.candidates.problem(data.target), np.zeros(len(penalised)), True), ()
+        selection = refit(data.candidates.problem(data.target), np.zeros(len(penalised)), True)
     else:
         fit = rigorous_lasso(data.candidates, data.target, options, noise, lambda: inputs.stream)
         shape = Shape(fit.loadings, fit.loadings, 1.0, options.sqrt)
@@ -202,7 +218,7 @@ def _noise(inputs: Inputs, options: RlassoOptions) -> Noise:
 def periods(inputs: Inputs) -> FloatArray:
     """The values of the `time` variable, or else the row numbers from 1."""
     if not inputs.codes("time"):
-        return inputs.design.sample.rows + 1.0
+        return inputs.design.sample.rows.astype(np.float64) + 1
     group = inputs.design.groups["time"][0]
     if group.levels.dtype.kind not in "iuf" or group.levels.ndim > 1 or np.any(group.levels % 1):
         raise DataError(f"{group.name} must count periods in whole numbers.")

@@ -122,14 +122,14 @@ def fit_lasso2(inputs: Inputs, options: Lasso2Options) -> LassoResult:
     statistics |= criteria(rss, dof, problem.nobs, len(penalised), options.ebicxi)
     criterion = options.lic or options.ic
     best = int(statistics[criterion].argmin())
-    notes = () if found.converged.all() else cautioned(options.caution)
+    notes: tuple[str, ...] = () if found.converged.all() else cautioned(options.caution)
     if not single and best in (0, len(lambdas) - 1):
         notes += cautioned(f"The least {criterion.upper()} is at the limit of the lambda range.")
     scalars = {name: float(statistics[name][best]) for name in CRITERIA} | {"df": float(dof[best])}
     for name in () if single else CRITERIA:
         least = statistics[name].argmin()
         scalars |= {f"l{name}": float(lambdas[least]), f"{name}min": float(statistics[name][least])}
-    path = LassoPath(lambdas, data.terms, data.completed(coefficients)[0], statistics, criterion)
+    path = LassoPath(lambdas, data.terms, data.completed(coefficients), statistics, criterion)
     fields = {"scalars": scalars, "path": path, "chosen_by": options.lic or "", "posts_ols": options.ols}
     printed = replayed(problem, shape, lambdas[best], options, coefficients[best])
     return _result(data, problem, shape, penalised, lambdas[best], printed, notes, fields)
@@ -184,7 +184,7 @@ def fit_cvlasso(inputs: Inputs, options: CvlassoOptions) -> LassoResult:
     lambda_ = curve.lse if options.lse else curve.lopt
     coefficients, converged = solve(problem, shape, lambda_, options)
     coefficients = replayed(problem, shape, lambda_, options, coefficients)
-    notes = () if converged and errors.converged else cautioned(options.caution)
+    notes: tuple[str, ...] = () if converged and errors.converged else cautioned(options.caution)
     for name, place in (("lopt", curve.lopt_id), ("lse", curve.lse_id)):
         if place in (0, len(lambdas) - 1):
             message = f"{name} is at the limit of the lambda range."
@@ -196,7 +196,11 @@ def fit_cvlasso(inputs: Inputs, options: CvlassoOptions) -> LassoResult:
     departures += (_NO_FUTURE,) * options.rolling
     scalars = {"lopt": curve.lopt, "lse": curve.lse, "mspemin": float(minima.min()), "nfolds": len(splits)}
     scalars |= {"loptid": curve.lopt_id + 1, "lseid": curve.lse_id + 1, "alphamin": curve.alpha}
-    fields = {"scalars": scalars, "curves": curves, "folds": None if folds is None else folds + 1}
+    fields: dict[str, Any] = {
+        "scalars": scalars,
+        "curves": curves,
+        "folds": None if folds is None else folds + 1,
+    }
     fields |= {"chosen_by": "lse" if options.lse else "lopt" * options.lopt, "posts_ols": options.ols}
     fields["departures"] = departures
     return _result(data, problem, shape, penalised, lambda_, coefficients, notes + departures, fields)

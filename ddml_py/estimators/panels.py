@@ -1,4 +1,4 @@
-"""The last stage of `pdslasso` and `ivlasso`: the three printed panels, and the strength of the instruments."""
+"""The last stage of `pdslasso` and `ivlasso`: the three panels, and the instruments' strength."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -58,7 +58,7 @@ def unidentified(inputs: Inputs, terms: tuple[str, ...], notes: tuple[str, ...])
 
 
 class Panels:
-    """`final` is the regression on the selected columns; `always` are its controls that no lasso could drop."""
+    """`final` is the regression on the selected columns; no lasso could drop those in `always`."""
 
     def __init__(
         self, inputs: Inputs, options: SelectionOptions, final: Regressors, always: Named, base: Partialling

@@ -1,7 +1,7 @@
 """Linear regression, with instruments and absorbed effects: Stata's `regress` and its kin, and R's `lm`."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -83,7 +83,9 @@ def fit_regression(inputs: Inputs, options: RegressOptions) -> RegressionResult:
     regressors = _regressors(inputs)
     variance, clusters = _variance(inputs, options)
     equation = fit_equation(inputs.outcome, regressors, base, options.rule)
-    vcov = equation.vcov(variance)
+    vcov, nobs = equation.vcov(variance), len(inputs.outcome)
+    if variance.absorbed and not options.small and options.vce in ("ols", "robust"):
+        vcov *= nobs / (nobs - variance.absorbed - 1)  # Absorbed effects bias the variance at any size.
     scalars = _statistics(inputs, options, base, equation, variance, vcov)
     if options.vce != "jackknife":
         warn_of_few_clusters(clusters, "vce='jackknife' is safer.")
@@ -140,14 +142,12 @@ def _variance(inputs: Inputs, options: RegressOptions) -> tuple[Variance, dict[s
     nested = all(clusters and all(is_nested(codes, outer) for outer in clusters) for codes in effects)
     if effects and (options.vce in ("hc2", "hc3") or (options.vce == "jackknife" and not nested)):
         raise OptionError(
-            f"vce={options.vce!r} needs each row's leverage, which absorbed effects hide. Write the effects as "
+            f"vce={options.vce!r} needs each row's leverage, which absorbed effects hide. Write them as "
             "i.name among the controls, or use vce='jackknife' with clusters that contain their groups."
         )
     # The constant is among the regressors already.
     absorbed = max(absorbed_count(effects, () if options.absorb_as == "areg" else clusters) - 1, 0)
     variance = Variance(options.vce, clusters, absorbed, options.small, options.small)
-    if effects and not options.small and not clusters:  # Absorbed effects bias the variance at any size.
-        variance = replace(variance, row_factor=True)
     return variance, {group.name: group.count for group in groups}
 
 

@@ -100,6 +100,10 @@ class _Lassos:
         self.each(
             self.selector(self.controls.penalised, self.exogenous), "1", self.inputs.columns("outcomes")
         )
+        # The treatments' lassos select nothing here. They only show whether the effects are identified.
+        steps, on_controls = len(self.done), self.selector(self.controls.penalised, self.exogenous.only(()))
+        self._refuse_explained(self.exogenous, column_squares(self.each(on_controls, "2", self.exogenous)[1]))
+        del self.done[steps:]
 
     def orthogonalise(self) -> tuple[dict[str, Orthogonal], ScoreSets | None]:
         on_controls = self.selector(self.controls.penalised, self.exogenous.only(()))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -125,7 +126,7 @@ class Selector:
         options, nobs = self.options, self.candidates.nobs
         plugin, units = options.penalty == "plugin", self.noise.units(nobs)
         if plugin:
-            defaults = {
+            defaults: dict[str, Any] = {
                 "gamma": 0.1 / math.log(max(len(self.columns), units)),
                 "maxpsiiter": _PLUGIN_ROUNDS,
                 "tolpsi": 0,
@@ -170,6 +171,7 @@ class Selector:
         shape = shapes(validation.problem)[0]
         lambdas = lambda_grid(validation.problem, shape, path)
         errors = validation.errors(self.splits(), shapes, lambdas, path)
-        best = choose(errors.values[0])[3 if self.options.lse else 2]
+        lopt, lse = choose(errors.values[0])[2:]
+        best = lse if self.options.lse else lopt
         coefficients, converged = solve(validation.problem, shape, lambdas[best], path)
         return coefficients, float(lambdas[best]), best == len(lambdas) - 1, converged and errors.converged

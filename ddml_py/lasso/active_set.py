@@ -5,24 +5,43 @@ signs are right, a linear solve reaches the same point at once. Its Cholesky fac
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import kernel, subkernel
+from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
 
 # Added to the diagonal, as a share of it, so that collinear columns still give a step downhill.
 DAMPING = 1e-11
 
 
-@subkernel
+class Workspace(NamedTuple):
+    """A Cholesky factor, the columns in it as a list and as marks, and room to work."""
+
+    factor: FloatArray
+    """Empty if there are to be no exact steps."""
+    members: IntArray
+    inside: BoolArray
+    visit: IntArray
+    vectors: FloatArray
+    turns: FloatArray
+
+
+def workspace(size: int, exact: bool) -> Workspace:
+    members, visit = np.empty((2, size), np.int64)
+    factor, inside = np.empty((size * exact, size)), np.zeros(size, np.bool_)
+    return Workspace(factor, members, inside, visit, np.empty((3, size)), np.empty((size, 2)))
+
+
+@in_place
 def _forward(factor: FloatArray, vector: FloatArray, count: int) -> None:
     for a in range(count):
         vector[a] = (vector[a] - row_dot(factor, a, vector[:a])) / factor[a, a]
 
 
-@subkernel
+@in_place
 def _append(factor: FloatArray, members: IntArray, count: int, gram: FloatArray, ridge: float) -> None:
     """Extend the lower factor of the first `count` members by the next one."""
     j, row = members[count], factor[count]
@@ -33,7 +52,7 @@ def _append(factor: FloatArray, members: IntArray, count: int, gram: FloatArray,
     row[count] = math.sqrt(max(gram[j, j] + ridge + floor - row_dot(factor, count, row[:count]), floor))
 
 
-@subkernel
+@in_place
 def _remove(factor: FloatArray, members: IntArray, count: int, position: int, turns: FloatArray) -> None:
     """Take out one member: later rows move up, and plane rotations make them a triangle again."""
     for a in range(position, count - 1):
@@ -49,20 +68,24 @@ def _remove(factor: FloatArray, members: IntArray, count: int, position: int, tu
         turns[a, 0], turns[a, 1] = carried / factor[a, a], factor[a + 1, a + 1] / factor[a, a]
 
 
-@subkernel
-def _exact_step(
-    descent: Descent, penalty: Penalty, factor: FloatArray, members: IntArray, count: int, inside: BoolArray
-) -> int:
+@in_place
+def _slope(descent: Descent, penalty: Penalty, j: int) -> float:
+    """How fast the objective falls as a nonzero coefficient grows."""
+    value = descent.coefficients[j]
+    shrinkage = math.copysign(penalty.l1 * penalty.l1_loadings[j], value)
+    return descent.tracked[j] - shrinkage - penalty.l2 * penalty.l2_loadings[j] * value
+
+
+@in_place
+def _exact_step(descent: Descent, penalty: Penalty, work: Workspace, count: int) -> int:
     """Minimise over the nonzero coefficients, holding at zero each one that would change its sign.
 
-    The first `count` of `members`, marked in `inside`, are in `factor`. Returns their new number.
+    The factor has `count` members. Returns their new number.
     """
-    size = len(members)
-    goal, slope, step, turns = np.empty(size), np.empty(size), np.empty(size), np.empty((size, 2))
+    factor, members, inside, _, vectors, turns = work
+    size, goal, slope, step = len(members), vectors[0], vectors[1], vectors[2]
     for j in range(size):
-        goal[j] = descent.coefficients[j]
-        shrinkage = math.copysign(penalty.l1 * penalty.l1_loadings[j], goal[j])
-        slope[j] = descent.tracked[j] - shrinkage - penalty.l2 * penalty.l2_loadings[j] * goal[j]
+        goal[j], slope[j] = descent.coefficients[j], _slope(descent, penalty, j)
     blocked = True
     while blocked:
         for a in range(count - 1, -1, -1):
@@ -97,45 +120,47 @@ def _exact_step(
     return count
 
 
-@kernel
+@kernel_in_place
 def descend(
     descent: Descent,
     loadings: FloatArray,
     levels: FloatArray,
     start: FloatArray,
+    work: Workspace,
     tolerance: float,
     max_sweeps: int,
-    exact: bool,
     path: FloatArray,
     converged: BoolArray,
 ) -> None:
     """Fill a row of `path` for each row of `levels`. `levels` has columns, and `loadings` rows, l1 and l2."""
-    size = len(start)
-    everything, members, inside = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.bool_)
-    factor = np.empty((size if exact else 0, size))
+    size, coefficients = len(start), descent.coefficients
     for j in range(size):
-        everything[j], inside[j] = j, False
         if start[j] != 0.0:
             move(descent, j, start[j])
-    count, credit = np.int64(0), 0.0
+    count, credit = len(work.members[:0]), 0.0  # A literal 0 would compile the callees twice.
     for point in range(len(levels)):
-        penalty = Penalty(levels[point, 0], loadings[0], levels[point, 1], loadings[1], False)
+        penalty = Penalty(levels[point, 0], loadings[0], levels[point, 1], loadings[1])
         while count and penalty.l2 > 0.0:
             count -= 1
-            inside[members[count]] = False
+            work.inside[work.members[count]] = False
         for _ in range(max_sweeps):
-            converged[point] = sweep(descent, penalty, everything, 0.0).total < tolerance
-            if converged[point]:
-                break
             active = changed = 0
             for j in range(size):
-                active += descent.coefficients[j] != 0.0
-                changed += (descent.coefficients[j] != 0.0) != inside[j]
-            # Update the factor only when sweeps have cost as much as that will: easy problems never need it.
+                active += coefficients[j] != 0.0
+                changed += (coefficients[j] != 0.0) != work.inside[j]
+            # Update the factor only once sweeps have cost as much as that will: easy problems never need it.
+            cost, unsolved = changed * active * active / 6, math.inf
+            if len(work.factor) and credit >= cost:
+                count, credit, unsolved = _exact_step(descent, penalty, work, count), credit - cost, 0.0
+                for j in work.members[:count]:
+                    unsolved += abs(_slope(descent, penalty, j)) * descent.scales[j] / descent.curvature[j]
+            visits = 0
+            for j in range(size):
+                work.visit[visits] = j
+                visits += unsolved >= tolerance or coefficients[j] == 0.0
             credit += active * size
-            cost = changed * active * active / 6
-            if exact and credit >= cost:
-                credit -= cost
-                count = _exact_step(descent, penalty, factor, members, count, inside)
+            converged[point] = sweep(descent, penalty, work.visit[:visits], 0.0).total < tolerance
+            if converged[point]:
+                break
         for j in range(size):
-            path[point, j] = descent.coefficients[j]
+            path[point, j] = coefficients[j]

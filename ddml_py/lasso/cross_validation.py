@@ -14,7 +14,7 @@ from ddml_py.linear.absorb import absorb
 from ddml_py.linear.partialling import Partialling, column_squares
 from ddml_py.streams.stream import Stream
 
-# Training sums come from the full sample's by subtraction only if each column keeps this share of its squares.
+# Training sums are found by subtraction only if each column keeps this share of its squares.
 _SAFE_SHARE = 1e-3
 _CONSTANT_SHARE = 1e-20
 _HELD_OUT_WEIGHT = 1e-14

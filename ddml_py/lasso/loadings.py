@@ -1,4 +1,4 @@
-"""How large the scores x'v can be by chance: penalty loadings, their simulated maximum, the sup-score test."""
+"""How large the scores x'v can be by chance: penalty loadings, simulated maxima, the sup-score test."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,7 +99,7 @@ def simulated_maxima(scores: FloatArray, draws: int, stream: Stream, pivotal: bo
     """Draws of max_j |sum_i g_i scores_ij| for standard normal g, which `pivotal` scales to mean square 1."""
     units = len(scores)
     if units > scores.shape[1]:  # A square factor has the same distribution and needs fewer draws.
-        scores = np.linalg.qr(scores, mode="r")
+        scores = np.asarray(np.linalg.qr(scores, mode="r"))
     step = max(1, _SIMULATED_CELLS // max(scores.shape))
     maxima = []
     for start in range(0, draws, step):

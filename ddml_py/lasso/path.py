@@ -13,7 +13,7 @@ from ddml_py.lasso.problem import Problem, Spread
 from ddml_py.lasso.ridge import RidgeSpectrum
 from ddml_py.lasso.solver import Shape, Solutions, Stopping, walk
 from ddml_py.linear.least_squares import least_squares
-from ddml_py.linear.partialling import Partialling, column_squares
+from ddml_py.linear.partialling import Partialling
 from ddml_py.options import check_count, check_number, checked_numbers
 
 CRITERIA = ("ebic", "aic", "aicc", "bic")
@@ -115,7 +115,7 @@ def _first_coefficients(problem: Problem, options: PathOptions) -> FloatArray:
     if count >= problem.nobs:
         return ratio(problem.products, problem.nobs * norms**2)
     scaled = ratio(problem.block(np.arange(count)), np.outer(norms, norms))
-    return ratio(np.linalg.lstsq(scaled, ratio(problem.products, norms), rcond=1e-13)[0], norms)
+    return ratio(np.linalg.pinv(scaled, 1e-13, hermitian=True) @ ratio(problem.products, norms), norms)
 
 
 def lambda_grid(problem: Problem, shape: Shape, options: PathOptions) -> FloatArray:
@@ -138,7 +138,7 @@ def fit_path(
     parts, rss, end = [], np.empty(0), len(lambdas)
     for found in walk(problem, shape, lambdas, stopping):
         parts.append(found)
-        rss = np.append(rss, column_squares(problem.residuals(found.coefficients).T))
+        rss = np.append(rss, problem.rss(found.coefficients))
         rsq = 1 - rss / problem.total
         # A fit of the unpenalised columns alone has not begun.
         begun = np.concatenate([part.coefficients[:, shape.psi > 0].any(axis=1) for part in parts])

@@ -10,6 +10,7 @@ from ddml_py.arrays import FloatArray, IntArray
 # X'X is formed only up to this many columns, and only if they are not far more than the rows.
 MAX_GRAM_COLUMNS = 4000
 _FEW_COLUMNS = 32
+_LEAST_RSS = 1e-4
 
 
 class Candidates:
@@ -65,7 +66,8 @@ class Problem:
     def block(self, chosen: IntArray) -> FloatArray:
         """The chosen rows and columns of X'X."""
         if self.gram is not None:
-            return self.gram[np.ix_(chosen, chosen)]
+            whole = np.array_equal(chosen, np.arange(len(self.gram)))
+            return self.gram if whole else self.gram[np.ix_(chosen, chosen)]
         columns = self.columns[:, chosen]
         return columns.T @ columns
 
@@ -73,6 +75,16 @@ class Problem:
         """y - Xb, with a row for each row of `coefficients` if it has two axes."""
         used = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
         return self.target - coefficients[..., used] @ self.columns[:, used].T
+
+    def rss(self, coefficients: FloatArray) -> FloatArray:
+        """For each row of `coefficients`: from X'X, unless a close fit would cost it digits."""
+        if self.gram is not None:
+            rss = self.total - np.einsum(
+                "ij,ij->i", coefficients, 2 * self.products - coefficients @ self.gram
+            )
+            if np.all(rss > _LEAST_RSS * self.nobs * (np.abs(coefficients) @ self.spread.columns) ** 2):
+                return rss
+        return np.sum(self.residuals(coefficients) ** 2, axis=1)
 
     def gradient(self, coefficients: FloatArray) -> FloatArray:
         """X'(y - Xb)."""

@@ -1,4 +1,4 @@
-"""The lasso whose penalty is set by theory (Belloni, Chen, Chernozhukov and Hansen 2012): Stata's `rlasso`."""
+"""The lasso with a penalty from theory (Belloni, Chen, Chernozhukov and Hansen 2012): Stata's `rlasso`."""
 
 import math
 from collections.abc import Callable

@@ -9,7 +9,7 @@ from ddml_py.lasso.sweep import row_dot
 def score_squares(
     columns: FloatArray, residuals: FloatArray, codes: IntArray, sums: FloatArray, squares: FloatArray
 ) -> None:
-    """For each row of `columns`, square x * v, summed by `codes` if there are any. `sums` is scratch space."""
+    """For each row of `columns`, square x * v, summed by `codes` if there are any. `sums` is scratch."""
     as_row = sums.reshape(1, len(sums))
     for j in range(len(columns)):
         if len(codes):

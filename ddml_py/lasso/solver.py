@@ -172,7 +172,7 @@ class _Part:
         self.matrix = problem.columns.T[chosen] if self.on_rows else problem.block(chosen)
 
     def descend(self, lambdas: FloatArray, start: FloatArray, exact: bool = True) -> Solutions:
-        from ddml_py.lasso.active_set import descend
+        from ddml_py.lasso.active_set import descend, workspace
         from ddml_py.lasso.sweep import descent_on_columns, descent_on_gram
 
         if self.on_rows:
@@ -182,8 +182,11 @@ class _Part:
         descent.scales[:] = self.scales
         levels = np.column_stack([lambdas, lambdas * self.loadings[1].any()]).astype(np.float64)
         found = Solutions(np.empty((len(lambdas), len(start))), np.zeros(len(lambdas), np.bool_))
-        limits = float(self.stopping.tolopt), int(self.stopping.maxiter), exact and not self.on_rows
-        descend(descent, self.loadings, levels, start.copy(), *limits, found.coefficients, found.converged)
+        work = workspace(len(start), exact and not self.on_rows)
+        limits = float(self.stopping.tolopt), int(self.stopping.maxiter)
+        descend(
+            descent, self.loadings, levels, start.copy(), work, *limits, found.coefficients, found.converged
+        )
         return found
 
     def square_root(self, lambda_: float, start: FloatArray) -> tuple[Solutions, FloatArray]:

@@ -42,6 +42,7 @@ class Partialling:
         self.columns, self.effects, self.weights = columns, tuple(effects), weights
         self.constant = constant or bool(effects)
         self.root = np.ones(len(columns)) if weights is None else np.sqrt(weights)
+        self.shares = self.root**2 / np.sum(self.root**2)
         self.kept: BoolArray = np.zeros(columns.shape[1], np.bool_)
         self.span, self._triangle = columns[:, :0], np.empty((0, 0))
         if columns.size:
@@ -80,20 +81,19 @@ class Partialling:
         slopes = np.zeros((len(self.kept), rest.shape[1]))
         if self.span.size:
             slopes[self.kept] = solve_triangular(self._triangle, self.span.T @ self.levelled(rest).values)
-        return slopes, np.average(rest - self.columns @ slopes, axis=0, weights=self.weights) * self.constant
+        return slopes, (self.shares @ rest - self.shares @ self.columns @ slopes) * self.constant
 
     def _centred(self, values: FloatArray) -> Remainder:
         """A few columns at a time, so that each is read from memory once."""
         nobs, count = values.shape
         left, squares = np.empty((nobs, count), order="F"), np.empty(count)
-        shares = self.root**2 / np.sum(self.root**2)
         origins = values[nobs // 2] * self.constant
         step = max(1, _CELLS_IN_CACHE // nobs)
         for start in range(0, count, step):
             part = slice(start, start + step)
             block = np.subtract(values[:, part], origins[part], out=left[:, part])
             if self.constant:
-                block -= shares @ block
+                block -= self.shares @ block
             if self.weights is not None:
                 block *= self.root[:, None]
             squares[part] = column_squares(block)

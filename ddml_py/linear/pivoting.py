@@ -34,7 +34,7 @@ def keep_by_pivots(raw: FloatArray, level: Remainder) -> Kept:
     if _clearly_independent(level):
         return Kept(kept, spared)
     # Of equal columns the first wins, whatever the rounding.
-    triangle = np.linalg.qr(level.values, mode="r") * (1 - _TIE_BREAK * np.arange(len(kept)))
+    triangle = np.asarray(np.linalg.qr(level.values, mode="r")) * (1 - _TIE_BREAK * np.arange(len(kept)))
     noise = _NOISE_MARGIN * np.sqrt(column_squares(raw)) * [_precision(column) for column in raw.T]
     settled = False
     while not settled:
@@ -57,7 +57,7 @@ def keep_by_pivots(raw: FloatArray, level: Remainder) -> Kept:
 
 def keep_from_left(raw: FloatArray, level: Remainder, tolerance: float | None = None) -> Kept:
     """R's order. Its own tolerance depends on each column's origin, so it applies only when asked for."""
-    triangle = np.linalg.qr(level.values, mode="r")
+    triangle = np.asarray(np.linalg.qr(level.values, mode="r"))
     by_r = keep_in_order(triangle, (tolerance or R_LM.share) * np.sqrt(column_squares(raw)))[0]
     kept = by_r if tolerance else keep_in_order(triangle, UNIT_FREE.shares(raw) * np.sqrt(level.squares))[0]
     return Kept(kept, kept != by_r)

@@ -21,11 +21,8 @@ def lasso_lines(result: LassoResult) -> list[str]:
         parts += [_alpha_lines(result)] * (len(result.curves) > 1)
         rule = result.chosen_by or "lopt"
         alpha = f" and alpha={general(result.curve.alpha)}" * (len(result.curves) > 1)
-        parts.append(
-            [
-                f"Estimate {result.estimates.method.lower()} with lambda={general(round(result.lambda_, 3))} ({rule}){alpha}."
-            ]
-        )
+        method, level = result.estimates.method.lower(), general(round(result.lambda_, 3))
+        parts.append([f"Estimate {method} with lambda={level} ({rule}){alpha}."])
     elif result.path is not None and len(result.path.lambdas) > 1:
         criterion = _CRITERIA[result.path.criterion]
         parts = [
@@ -95,8 +92,9 @@ def _curve_lines(result: LassoResult, curve: CrossValidation) -> list[str]:
     kind = f"K-fold cross-validation with {result.scalars['nfolds']} folds"
     if options.get("rolling"):
         kind = f"Rolling forecasting cross-validation with {options.get('h', 1)}-step ahead forecasts"
+    method = "Square-root lasso" if options.get("sqrt") else f"Elastic net with alpha={general(curve.alpha)}"
     lines = [
-        f"{kind}. {'Sqrt-lasso' if options.get('sqrt') else f'Elastic net with alpha={general(curve.alpha)}'}.",
+        f"{kind}. {method}.",
         f"{'':10}|{'Lambda':>15}{'MSPE':>15}{'st. dev.':>15}",
         "-" * 10 + "+" + "-" * 45,
     ]

@@ -55,7 +55,8 @@ def _anova(result: RegressionResult) -> list[str]:
     scalars, rule = result.scalars, "-" * 13 + "+" + "-" * 34
 
     def row(name: str, squares: float, dof: float) -> str:
-        return f"{name:>12} |{general(squares, 11):>12}{dof:>10,}{general(squares / dof if dof else math.nan, 11):>12}"
+        mean = squares / dof if dof else math.nan
+        return f"{name:>12} |{general(squares, 11):>12}{dof:>10,}{general(mean, 11):>12}"
 
     return [
         "      Source |       SS           df       MS",
@@ -119,6 +120,7 @@ def r_lines(result: RegressionResult) -> list[str]:
         scalars["p"],
     )
     sigma, r2, adjusted, f, p = (f"{value:.4g}" for value in figures)
+    p = "< 2.2e-16" if scalars["p"] < 2.2e-16 else p
     aliased = f" ({len(result.omitted)} not defined because of singularities)" * bool(result.omitted)
     errors = "".join(f", clustered by {name} ({count:,})" for name, count in estimates.clusters.items())
     return [
@@ -135,7 +137,7 @@ def r_lines(result: RegressionResult) -> list[str]:
         *([f"Standard errors: {_R_ERRORS[estimates.vce]}{errors}"] if estimates.vce != "ols" else []),
         f"Residual standard error: {sigma} on {free} degrees of freedom",
         f"Multiple R-squared:  {r2},\tAdjusted R-squared:  {adjusted}",
-        f"F-statistic: {f} on {scalars['df_m']} and {scalars['df_r']} DF,  p-value: {'< 2.2e-16' if scalars['p'] < 2.2e-16 else p}",
+        f"F-statistic: {f} on {scalars['df_m']} and {scalars['df_r']} DF,  p-value: {p}",
         *_instrument_lines(result),
         *note_lines(estimates),
     ]

@@ -16,7 +16,7 @@ class RegressionResult:
     estimates: Estimates
     """An omitted term has a coefficient and a variance of 0."""
     scalars: dict[str, float]
-    """Under Stata's names: N, df_m, df_r, F, chi2, p, r2, r2_a, rmse, rss, mss, and others where they apply."""
+    """Under Stata's names: N, df_m, df_r, F, chi2, p, r2, r2_a, rmse, rss, mss, and others."""
     index: pd.Index
     fitted: FloatArray
     """Without the fixed effects."""

@@ -15,7 +15,7 @@ class Step:
     """One lasso."""
 
     number: str
-    """As Stata counts: 1 outcome, 2 treatment, 3 endogenous, 4 instrument, 5 first stage, 6a and 6b its fit."""
+    """Stata's: 1 outcome, 2 treatment, 3 endogenous, 4 instrument, 5 first stage, 6a and 6b its fit."""
     target: str
     selected: tuple[str, ...]
     also: tuple[str, ...] = ()
