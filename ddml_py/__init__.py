@@ -16,6 +16,7 @@ _HOMES = {
     "ddml": "api.ddml",
     "learner": "learners.spec",
     "stack": "learners.spec",
+    "pystacked": "api.pystacked",
     "regress": "api.regress",
     "rlasso": "api.lasso",
     "lasso2": "api.lasso",

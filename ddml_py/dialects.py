@@ -16,6 +16,9 @@ class Defaults:
     finalest: str
     vce: str
     inner_clusters: bool = False
+    enforce_lie: bool = True
+    classifiers: bool = True
+    """In the interactive models, a 0/1 target gets a learner's classifier."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Draws:
     """Arms in one tuple take turns within a fold; the tuples follow one another."""
     undrawn_arms: tuple[int, ...]
     """Arms that draw nothing when compliance in them is perfect."""
+    atet_arms: tuple[int, ...]
+    """The arms of the outcome that are fitted for an ATET."""
     instruments_first: bool
     unused_folds: int
     """How many inner folds are drawn and thrown away before a short stack and after an ATET."""
@@ -57,6 +62,8 @@ class Dialect:
     """Clustered errors of the IV models carry (n - 1) / (n - k)."""
     share_in_fold: bool
     """The ATET divides by the treated share inside a row's fold, and not outside it."""
+    paired_projection: bool
+    """In the flexible IV model each learner projects its own fitted values, before any stack does."""
     aggregation: str
     version: str = ""
     cxx: str = "libstdc++"
@@ -74,6 +81,7 @@ STATA = Dialect(
         inner_folds_first=False,
         arm_order=((1, 0),),
         undrawn_arms=(0,),
+        atet_arms=(0, 1),
         instruments_first=False,
         unused_folds=0,
         refits_unweighted=True,
@@ -84,12 +92,13 @@ STATA = Dialect(
     stack_constant=True,
     iv_row_factor=True,
     share_in_fold=True,
+    paired_projection=True,
     aggregation="variance",
 )
 
 _R_031 = Dialect(
     name="r",
-    defaults=Defaults(("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3"),
+    defaults=Defaults(("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3", classifiers=False),
     draws=Draws(
         fold_rule="r",
         splits_together=False,
@@ -97,6 +106,7 @@ _R_031 = Dialect(
         inner_folds_first=True,
         arm_order=((0,), (1,)),
         undrawn_arms=(0, 1),
+        atet_arms=(0,),
         instruments_first=True,
         unused_folds=5,
         refits_unweighted=False,
@@ -107,6 +117,7 @@ _R_031 = Dialect(
     stack_constant=False,
     iv_row_factor=False,
     share_in_fold=False,
+    paired_projection=False,
     aggregation="interval",
     version="0.3.1",
 )
@@ -116,7 +127,7 @@ _R_VERSIONS = {
     "0.9": replace(
         _R_031,
         version="0.9",
-        defaults=replace(_R_031.defaults, vce="robust", inner_clusters=True),
+        defaults=replace(_R_031.defaults, vce="robust", inner_clusters=True, enforce_lie=False),
         draws=replace(_R_031.draws, unused_folds=0, stack_predictions=2),
         caveat="Only the short-stacked partial model without clusters is confirmed against R's ddml 0.9.",
     ),

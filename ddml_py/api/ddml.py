@@ -1,0 +1,143 @@
+"""The `ddml` call, and the plan that it returns without data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ddml_py.api.command import checked_rows, one_or_list
+from ddml_py.api.ddml_fit import DDMLFit, fit_source
+from ddml_py.api.ddml_options import build_plan
+from ddml_py.crossfit.agenda import Execution
+from ddml_py.data.read import as_frame
+from ddml_py.dialects import Dialect
+from ddml_py.estimators.ddml.binding import setting_of
+from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
+from ddml_py.estimators.ddml.outline import draft_outline
+from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.roles import outcome_names
+from ddml_py.learners.registry import resolve
+from ddml_py.options import check_known
+from ddml_py.parallel import worker_count
+from ddml_py.plan import Plan
+from ddml_py.report.ddml_r_script import r_script
+from ddml_py.report.ddml_stata_script import stata_script, stata_steps
+from ddml_py.results.ddml import Outline
+from ddml_py.streams.stream import Stream
+
+Names = str | Sequence[str]
+
+
+@dataclass(frozen=True, repr=False)
+class DDMLPlan:
+    """A fit that has not seen its data yet. Printing it shows Stata's steps."""
+
+    plan: Plan
+    execution: Execution = field(default_factory=Execution)
+    predictions: Mapping[str, Any] = field(default_factory=dict)
+
+    def fit(self, data: Any, rows: Any = None) -> Any:
+        """The fit, or a list of fits if the formula has several outcomes. `rows` is Stata's `if`."""
+        return one_or_list([fit_source(source) for source in self._sources(data, rows)])
+
+    def to_stata(self, data: Any = None) -> str:
+        """A do-file that gives the same numbers. With `data`, patterns and factors are spelled out."""
+        return "\n".join(map(stata_script, self._outlines(data)))
+
+    def to_r(self, data: Any = None) -> str:
+        """An R script for a data frame `data`. It gives the same numbers if the dialect is R's."""
+        return "\n".join(map(r_script, self._outlines(data)))
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(stata_steps, self._outlines(None)))
+
+    __repr__ = __str__
+
+    def _sources(self, data: Any, rows: Any = None) -> list[Source]:
+        frame = as_frame(data).copy(deep=False)
+        mask = checked_rows(rows, frame)
+        outcomes = outcome_names(self.plan.formula, frame)
+        return [Source(self.plan, frame, name, mask, self.execution, self.predictions) for name in outcomes]
+
+    def _outlines(self, data: Any) -> list[Outline]:
+        if data is not None:
+            return [Crossfitting(source).outline for source in self._sources(data)]
+        formula = self.plan.formula
+        outcomes = formula.outcomes.replace("+", " ").split()
+        return [
+            draft_outline(replace(self.plan, formula=replace(formula, outcomes=name))) for name in outcomes
+        ]
+
+
+def ddml(
+    formula: str | Formula,
+    data: Any = None,
+    *,
+    model: str | None = None,
+    learners: Any = None,
+    kfolds: int | None = None,
+    inner_folds: int | None = None,
+    reps: int | None = None,
+    seed: int | Stream | None = None,
+    crossfit_seed: int | None = None,
+    missing: str = "drop",
+    rows: Any = None,
+    folds: Any = None,
+    norandom: bool = False,
+    shortstack: bool | None = None,
+    stdstack: bool | None = None,
+    poolstack: bool | None = None,
+    finalest: Names | None = None,
+    stdfinalest: Names | None = None,
+    ssfinalest: Names | None = None,
+    psfinalest: Names | None = None,
+    constant: bool = True,
+    vce: str | None = None,
+    cluster: Names | bool | None = None,
+    fcluster: str | bool | None = None,
+    inner_clusters: bool | None = None,
+    weights: str | None = None,
+    effect: str = "ate",
+    trim: float = 0.01,
+    aggregate: str = "median",
+    spec: str | int | None = None,
+    rep: str | int | None = None,
+    allcombos: bool = False,
+    predictions: Mapping[str, Any] | None = None,
+    enforce_LIE: bool | None = None,
+    dialect: str | Dialect = "stata",
+    engine: str = "fast",
+    strict: bool = True,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **unknown: Any,
+) -> Any:
+    """Double/debiased machine learning for `outcome ~ treatments | controls | fixed effects`.
+
+    With `data` (a pandas or polars frame, a path or a URL) it returns a `DDMLFit`, or a list of them for
+    several outcomes. Without, it returns the `DDMLPlan`. Instruments are written `y ~ [d ~ z] | x`.
+
+    model: "partial", "iv", "fiv", "interactive" or "interactiveiv".
+    learners: names, estimators, `learner(...)` or `stack(...)`; or a dict of such lists by "y", "d", "z".
+    kfolds, reps, seed: folds per split, splits, and the seed of Stata's or R's stream.
+    shortstack, stdstack, poolstack, finalest: how several learners are combined.
+    vce, cluster, weights: the standard errors, and sampling weights.
+    dialect: "stata" or "r", for that program's random stream, defaults and digits.
+
+    The manual's page on `ddml` describes every option.
+    """
+    options = dict(locals())
+    check_known("ddml", unknown, [name for name in options if name != "unknown"])
+    worker_count(n_jobs)
+    plan = DDMLPlan(
+        build_plan(parse_formula(formula), options), Execution(n_jobs, progress), predictions or {}
+    )
+    if data is not None:
+        return plan.fit(data, rows)
+    for equation in draft_outline(plan.plan).equations:
+        for call in equation.calls:
+            for member in call.members:
+                resolve(member, replace(setting_of(plan.plan), pystacked=call.pystacked))
+    return plan
+
+
+__all__ = ["DDMLFit", "DDMLPlan", "ddml"]

@@ -1,0 +1,248 @@
+"""The public fit of `ddml`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.api.ddml_extras import DDMLExtras
+from ddml_py.api.ddml_options import (
+    check_last_stage,
+    default_finalest,
+    final_estimators,
+    names_of,
+    rep_options,
+    spec_name,
+    vce_name,
+)
+from ddml_py.data.groups import Group, encode
+from ddml_py.errors import DataError, OptionError, suggestion
+from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
+from ddml_py.estimators.ddml.given import given_by_key, sample_rows, with_given
+from ddml_py.estimators.ddml.last_stage import estimate, restacked
+from ddml_py.options import check_count, check_known
+from ddml_py.parallel import serial_blas
+from ddml_py.plan import KINDS, MAX_REPS, Plan
+from ddml_py.report.ddml_r import r_summary
+from ddml_py.report.ddml_r_script import r_script
+from ddml_py.report.ddml_stata import stata_output
+from ddml_py.report.ddml_stata_extract import extract_text
+from ddml_py.report.ddml_stata_script import stata_script
+from ddml_py.results import ddml_frames as frames
+from ddml_py.results.ddml import DDMLResult, FirstStage
+from ddml_py.results.ddml_specs import stack_names
+from ddml_py.results.ddml_stage import LastStages
+from ddml_py.results.estimates import Estimates
+from ddml_py.results.influence import Influence
+from ddml_py.streams.stream import Stream, as_stream
+
+_LAYOUTS = {"stata": stata_output, "r": r_summary}
+_PLAIN_OPTIONS = ("aggregate", "effect", "trim", "constant", "allcombos")
+_STACKING_OPTIONS = (*KINDS.values(), "finalest", "stdfinalest", "ssfinalest", "psfinalest")
+
+
+class DDMLFit(DDMLExtras):
+    """Estimates with their first stage. `estimate` and `append` return a new fit and leave this one as it is."""
+
+    def __init__(
+        self, result: DDMLResult, source: Source | None = None, stream: Stream | None = None
+    ) -> None:
+        super().__init__(result)
+        self._source, self._stream = source, stream
+
+    @property
+    def estimates(self) -> Estimates:
+        return self.result.estimates
+
+    def __str__(self) -> str:
+        return _LAYOUTS[self.result.plan.dialect.name](self.result)
+
+    def extract(self, show: str = "weights") -> str:
+        """The text of `ddml extract, show()`: weights, ssweights, stweights, psweights, pystacked, mse or n."""
+        return extract_text(self.result.first, show)
+
+    def to_stata(self) -> str:
+        """A do-file that gives the same numbers."""
+        return stata_script(self.result.first.outline)
+
+    def to_r(self) -> str:
+        """An R script for a data frame `data`. It gives the same numbers if the dialect is R's."""
+        return r_script(self.result.first.outline)
+
+    def splits(self) -> pd.DataFrame:
+        """The estimate of each split."""
+        return frames.estimates_frame(
+            dict(enumerate(self.result.specs[self.result.spec].by_split, 1)), "split"
+        )
+
+    def by_learner(self) -> pd.DataFrame:
+        """The estimate of each learner used alone, beside that of each stack."""
+        return frames.estimates_frame(dict(self.learner_estimates()), "learner")
+
+    def learner_estimates(self) -> dict[str, Estimates]:
+        return frames.learner_estimates(self.result)
+
+    def stacking_weights(self, spec: str | None = None) -> pd.DataFrame:
+        """The weights by equation and split: of the fit's own stack, or of "ss", "st" or "ps"."""
+        stacks = stack_names(self.result.first)
+        own = self.result.spec if self.result.spec in stacks else next(iter(stacks), "st")
+        return frames.weights_frame(self.result, own if spec is None else spec_name(spec))
+
+    def mse(self) -> pd.DataFrame:
+        """The out-of-fold mean squared error and R² of each learner and stack, averaged over splits."""
+        return frames.mse_frame(self.result.first)
+
+    def clipped(self) -> pd.DataFrame:
+        """How many propensity scores were clipped at each end, by split."""
+        return self._by_split(
+            self.result.clipped, ["low", "high"], "Only the interactive models clip scores."
+        )
+
+    def first_stage_f(self) -> pd.DataFrame:
+        """The F statistic of the instruments for each endogenous variable, by split."""
+        names = list(self.result.first.outline.names.endogenous)
+        return self._by_split(self.result.first_stage_f, names, "This model has no instruments.")
+
+    def folds(self) -> pd.DataFrame:
+        """Each row's fold, from 1, with a column for each split."""
+        first = self.result.first
+        frame = frames.on_input(
+            first, {f"fold_{n}": split.folds + 1.0 for n, split in enumerate(first.splits, 1)}
+        )
+        return frame if len(first.rows) < len(first.index) else frame.astype(np.int64)
+
+    def predictions(self, spec: str | int | None = None, rep: int | None = None) -> pd.DataFrame:
+        """The cross-fitted predictions, unclipped. With several splits, each name ends in the split's number."""
+        return self._fitted(spec, rep, residuals=False)
+
+    def residuals(self, spec: str | int | None = None, rep: int | None = None) -> pd.DataFrame:
+        """Each variable less its `predictions`."""
+        return self._fitted(spec, rep, residuals=True)
+
+    def influence(self) -> Influence:
+        stages, first = LastStages.of(self.result), self.result.first
+        by_split = [stages.stage(self.result.spec, split) for split in self.result.split_numbers]
+        rows, terms = by_split[0].rows, self.estimates.terms
+        values = np.mean([stages.moments(stage).influence()[:, : len(terms)] for stage in by_split], axis=0)
+        clusters = tuple(replace(group, codes=group.codes[rows]) for group in self.result.clusters)
+        return Influence(terms, first.index[first.rows[rows]], values, clusters)
+
+    def estimate(self, **options: Any) -> "DDMLFit":
+        """Redo the last stage, without refitting a learner.
+
+        It takes vce, cluster, constant, effect, trim, aggregate, spec, rep, allcombos, rows and predictions,
+        and to restack, finalest and the other options of stacking.
+        """
+        others = ("vce", "cluster", "spec", "rep", "rows", "predictions")
+        check_known("estimate", options, (*_PLAIN_OPTIONS, *_STACKING_OPTIONS, *others))
+        options = {name: value for name, value in options.items() if value is not None or name == "cluster"}
+        first, kept, clusters = self.result.first, self.result.kept, self.result.clusters
+        if any(name in options for name in _STACKING_OPTIONS):
+            first = restacked(first, _new_stacking(first, options))
+        if "predictions" in options:
+            given = given_by_key(first.outline.equations, options["predictions"])
+            first = with_given(first, given, self._source.frame if self._source else None)
+        plan = _with_last_stage(first.outline.plan, options)
+        first = replace(first, outline=replace(first.outline, plan=plan))
+        if "cluster" in options:
+            clusters = tuple(self._cluster(name, first) for name in plan.last_stage.cluster)
+        if "rows" in options:
+            kept = sample_rows("rows", np.asarray(options["rows"], dtype=bool), first.rows, len(first.index))
+        return DDMLFit(estimate(LastStages(first, clusters, kept)), self._source, self._stream)
+
+    def append(self, count: int = 1, *, folds: Any = None) -> "DDMLFit":
+        """The fit with more splits, drawn from where the stream stopped, or with the given `folds`."""
+        check_count("count", count, 1, MAX_REPS)
+        if self._source is None or self._stream is None or self._source.predictions:
+            raise OptionError("This fit has no learners to run again. Fit it anew with more reps.")
+        live, earlier = self._source.plan, self.result.first
+        if live.splitting.given and folds is None:
+            raise OptionError("This fit's folds were given, so append needs folds= too.")
+        splitting = replace(live.splitting, reps=count, folds=folds, foldvars=())
+        plan = replace(live, splitting=splitting, stacking=self.result.plan.stacking)
+        stream = self._stream if isinstance(splitting.seed, Stream) else self._stream.copy()
+        with serial_blas:
+            added = Crossfitting(replace(self._source, plan=plan)).run(stream, earlier)
+        if added.outline.equations != earlier.outline.equations or not np.array_equal(
+            added.rows, earlier.rows
+        ):
+            raise DataError(
+                "The data or the predictions have changed since the fit, so no split can be added."
+            )
+        outline = replace(earlier.outline, appended=(*earlier.outline.appended, len(added.splits)))
+        first = replace(earlier, outline=outline, splits=earlier.splits + added.splits)
+        return DDMLFit(estimate(replace(LastStages.of(self.result), first=first)), self._source, stream)
+
+    def _fitted(self, spec: str | int | None, rep: int | None, residuals: bool) -> pd.DataFrame:
+        first = self.result.first
+        if rep is not None:
+            check_count("rep", rep, 1, len(first.splits))
+        splits = self.result.split_numbers if rep is None else [rep - 1]
+        return frames.predictions_frame(
+            first, self.result.spec if spec is None else spec_name(spec), splits, residuals
+        )
+
+    def _by_split(self, values: np.ndarray | None, columns: list[str], otherwise: str) -> pd.DataFrame:
+        if values is None:
+            raise OptionError(otherwise)
+        return pd.DataFrame(values, pd.RangeIndex(1, len(values) + 1, name="split"), columns, copy=True)
+
+    def _cluster(self, name: str, first: FirstStage) -> Group:
+        for group in self.result.clusters:
+            if group.name == name:
+                return group
+        if self._source is None:
+            raise OptionError(f"A loaded fit holds only its own clusters, and {name} is not among them.")
+        frame = self._source.frame
+        if name not in frame.columns:
+            raise DataError(f"The data has no column {name}.{suggestion(name, map(str, frame.columns))}")
+        group = encode(name, frame[name].iloc[first.rows])
+        if missing := np.count_nonzero(group.codes < 0):
+            raise DataError(
+                f"{name} is missing in {missing:,} rows of the fit. Fit again with cluster={name!r}."
+            )
+        return group
+
+
+def fit_source(source: Source) -> DDMLFit:
+    splitting = source.plan.splitting
+    with serial_blas:
+        crossfitting = Crossfitting(source)
+        stream = as_stream(splitting.seed, source.plan.dialect)
+        first = crossfitting.run(stream)
+        clusters = crossfitting.design.groups.get("cluster", ())
+        del crossfitting  # The last stage can use the memory of the controls.
+        result = estimate(LastStages(first, clusters))
+    return DDMLFit(result, replace(source, execution=replace(source.execution, memory=None)), stream)
+
+
+def _new_stacking(first: FirstStage, options: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    plan = first.outline.plan
+    kinds = [kind for kind, option in KINDS.items() if options.get(option, kind in plan.stacking)]
+    if not kinds and "finalest" in options:
+        kinds = ["ss"]
+    usual = default_finalest(plan.dialect, bool(first.outline.effects))
+    return {kind: final_estimators(options, kind, plan.stacking.get(kind, usual)) for kind in kinds}
+
+
+def _with_last_stage(plan: Plan, options: Mapping[str, Any]) -> Plan:
+    fields = {name: options[name] for name in _PLAIN_OPTIONS if name in options}
+    if "aggregate" in options:
+        fields["rep"] = None
+    if "rep" in options:
+        fields |= rep_options(options["rep"])
+    if "spec" in options:
+        fields["spec"] = spec_name(options["spec"])
+    elif "predictions" in options or any(option in options for option in KINDS.values()):
+        fields["spec"] = next((kind for kind, option in KINDS.items() if options.get(option)), None)
+    if "cluster" in options:
+        fields["cluster"] = names_of("cluster", options["cluster"])
+        if fields["cluster"] and plan.last_stage.vce in ("ols", "hc2", "hc3"):
+            fields["vce"] = "robust"
+    if "vce" in options:
+        fields["vce"] = vce_name(options["vce"])
+    plan = replace(plan, last_stage=replace(plan.last_stage, **fields))
+    check_last_stage(plan)
+    return plan

@@ -1,0 +1,236 @@
+"""From the keywords of `ddml` to a frozen plan. All that needs no data is checked here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from ddml_py.crossfit.finalest import FINAL_ESTIMATORS
+from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.errors import OptionError, check_choice
+from ddml_py.formula.design import MISSING_RULES
+from ddml_py.formula.parts import Formula
+from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec, as_item, as_list
+from ddml_py.linear.sandwich import Variance
+from ddml_py.models.catalogue import MODELS
+from ddml_py.options import check_count, check_flag
+from ddml_py.plan import KINDS, LastStage, Plan, Splitting
+from ddml_py.streams.stream import DEFAULT_SEED, Stream
+
+Options = Mapping[str, Any]
+"""Keywords by name. None means that one was not given."""
+
+CLUSTERED_REPS = 5
+_FINALEST_OPTIONS = {"st": "stdfinalest", "ss": "ssfinalest", "ps": "psfinalest"}
+
+
+def build_plan(formula: Formula, options: Options) -> Plan:
+    dialect = as_dialect(options["dialect"])
+    model = _model(formula, options)
+    check_choice("missing", options["missing"], MISSING_RULES)
+    check_choice("engine", options["engine"], ("fast", "sklearn"))
+    check_flag("strict", options["strict"])
+    if formula.effects and options["missing"] == "stata":
+        raise OptionError('Fixed effects need one sample for all equations, so not missing="stata".')
+    stacking = _stacking(options, dialect, bool(formula.effects))
+    last_stage = _last_stage(options, formula, model, dialect)
+    lie = dialect.defaults.enforce_lie if options["enforce_LIE"] is None else options["enforce_LIE"]
+    check_flag("enforce_LIE", lie)
+    if options["enforce_LIE"] is not None and model != "fiv":
+        raise OptionError('enforce_LIE belongs to model="fiv".')
+    plan = Plan(
+        formula,
+        model,
+        {},
+        _splitting(options, formula, dialect, last_stage.cluster),
+        stacking,
+        last_stage,
+        dialect,
+        options["missing"],
+        options["weights"],
+        options["engine"],
+        options["strict"],
+        lie,
+    )
+    check_last_stage(plan)
+    return replace(plan, learners=_learners(options["learners"], plan))
+
+
+def check_last_stage(plan: Plan) -> None:
+    options, interactive = plan.last_stage, MODELS[plan.model].interactive
+    if options.effect != "ate" and plan.model != "interactive":
+        raise OptionError(f'effect={options.effect!r} needs model="interactive", not {plan.model!r}.')
+    if interactive and plan.strict and options.vce == "ols":
+        raise OptionError(f'model={plan.model!r} has no classical errors. Use vce="robust".')
+    if not interactive:
+        Variance(options.vce, (None,) * len(options.cluster))  # type: ignore[arg-type]
+
+
+def names_of(option: str, value: Any) -> tuple[str, ...]:
+    """One or more column names, given as a list or in one text."""
+    if value is None or value is False:
+        return ()
+    names = value.replace("+", " ").replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{option} takes column names, not a {type(value).__name__}.")
+    return tuple(names)
+
+
+def rep_options(rep: Any) -> dict[str, Any]:
+    """`rep` as fields of the last stage: a split's number, or a way to aggregate."""
+    ways = {"md": "median", "median": "median", "mn": "mean", "mean": "mean"}
+    if isinstance(rep, str) and rep in ways:
+        return {"rep": None, "aggregate": ways[rep]}
+    rep = int(rep) if isinstance(rep, str) and rep.isdecimal() else rep
+    check_count("rep", rep, 1)
+    return {"rep": int(rep)}
+
+
+def spec_name(spec: Any) -> str:
+    titles = {title: kind for kind, title in KINDS.items()}
+    title, colon, finalest = str(spec).partition(":")
+    return titles.get(title, title) + colon + finalest
+
+
+def final_estimators(options: Options, kind: str, default: Sequence[str]) -> tuple[str, ...]:
+    given = options.get(_FINALEST_OPTIONS[kind]) or options.get("finalest") or default
+    names = tuple(dict.fromkeys(names_of("finalest", given)))
+    for name in names:
+        check_choice("finalest", name, FINAL_ESTIMATORS)
+    return names
+
+
+def default_finalest(dialect: Dialect, effects: bool) -> tuple[str]:
+    # Once the fixed effects are absorbed the predictions are shrunk, so their weights must not sum to 1.
+    return ("nnls0" if effects else dialect.defaults.finalest,)
+
+
+def _model(formula: Formula, options: Options) -> str:
+    model = options["model"] or ("iv" if formula.endogenous else "partial")
+    model = "interactiveiv" if model == "late" else model
+    check_choice("model", model, MODELS)
+    inside = model == "fiv" and isinstance(options["learners"], Mapping) and "dh" in options["learners"]
+    if MODELS[model].instrumented and not (formula.endogenous or inside):
+        raise OptionError(f"model={model!r} needs instruments, as in y ~ [d ~ z] | x.")
+    if formula.endogenous and not MODELS[model].instrumented:
+        raise OptionError(f'model={model!r} takes no instruments. Use "iv", "fiv" or "interactiveiv".')
+    if formula.effects and MODELS[model].interactive:
+        raise OptionError(f'model={model!r} cannot absorb fixed effects. Use "partial" or "iv".')
+    return model
+
+
+def _stacking(options: Options, dialect: Dialect, effects: bool) -> dict[str, tuple[str, ...]]:
+    asked = {kind: options[option] for kind, option in KINDS.items()}
+    for kind, value in asked.items():
+        if value is not None:
+            check_flag(KINDS[kind], value)
+    usual = "ss" if effects else dialect.defaults.stacking
+    kinds = [kind for kind, value in asked.items() if value] or [usual] * (asked[usual] is None)
+    if "ps" in kinds and asked["st"] is None:
+        kinds.insert(0, "st")
+    for kind, option in _FINALEST_OPTIONS.items():
+        if options[option] and kind not in kinds and options["strict"]:
+            raise OptionError(f"{option} needs {KINDS[kind]}=True.")
+    if options["finalest"] and not kinds and options["strict"]:
+        raise OptionError("finalest needs some kind of stacking, but all are off.")
+    return {kind: final_estimators(options, kind, default_finalest(dialect, effects)) for kind in kinds}
+
+
+def _last_stage(options: Options, formula: Formula, model: str, dialect: Dialect) -> LastStage:
+    cluster = names_of("cluster", options["cluster"])
+    if options["cluster"] is None and formula.effects and options["vce"] not in ("ols", "hc2", "hc3"):
+        cluster = (formula.effects.replace("+", " ").split()[0],)
+    vce = options["vce"] or ("robust" if cluster or MODELS[model].interactive else dialect.defaults.vce)
+    fields = {name: options[name] for name in ("constant", "effect", "trim", "aggregate", "allcombos")}
+    if options["spec"] is not None:
+        fields["spec"] = spec_name(options["spec"])
+    elif options["poolstack"] and not (options["shortstack"] or options["stdstack"]):
+        fields["spec"] = "ps"
+    if options["rep"] is not None:
+        fields |= rep_options(options["rep"])
+    return LastStage(vce_name(vce), cluster, **fields)
+
+
+def vce_name(vce: Any) -> Any:
+    """R's names for the kinds of variance serve too."""
+    return {"hc1": "robust", "const": "ols"}.get(vce.lower(), vce.lower()) if isinstance(vce, str) else vce
+
+
+def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tuple[str, ...]) -> Splitting:
+    folds, seed, fcluster = options["folds"], options["seed"], options["fcluster"]
+    named = isinstance(folds, str) or (
+        isinstance(folds, list | tuple) and all(isinstance(n, str) for n in folds)
+    )
+    if isinstance(folds, Integral):
+        raise OptionError(f"folds takes each row's fold. For {folds} random folds, write kfolds={folds}.")
+    if fcluster is None:
+        by_effect = formula.effects and options["cluster"] in (None, False)
+        fcluster = "" if by_effect else cluster[0] if cluster else None
+    elif fcluster is not False and not isinstance(fcluster, str):
+        raise OptionError(f"fcluster takes a column name or False, not {fcluster!r}.")
+    grouped = folds is None and bool(cluster or fcluster or formula.effects) and options["strict"]
+    inner_clusters = options["inner_clusters"]
+    if inner_clusters and not (cluster or isinstance(fcluster, str)):
+        raise OptionError("inner_clusters needs cluster or fcluster.")
+    if not isinstance(seed, Stream):
+        seed = DEFAULT_SEED if seed is None else int(seed) if isinstance(seed, Integral) else seed
+
+    def given(name: str, default: Any) -> Any:
+        return default if options[name] is None else options[name]
+
+    return Splitting(
+        kfolds=given("kfolds", dialect.defaults.kfolds),
+        inner_folds=given("inner_folds", dialect.defaults.inner_folds),
+        reps=given("reps", CLUSTERED_REPS if grouped else 1),
+        seed=seed,
+        crossfit_seed=options["crossfit_seed"],
+        foldvars=names_of("folds", folds) if named else (),
+        folds=None if named else folds,
+        fcluster=None if fcluster is False else fcluster,
+        inner_clusters=given("inner_clusters", dialect.defaults.inner_clusters),
+        norandom=options["norandom"],
+    )
+
+
+def _learners(learners: Any, plan: Plan) -> dict[str, tuple[Call, ...]]:
+    default = plan.dialect.defaults.learners
+    common = dict.fromkeys(
+        ("y", "d", "z"), default if learners is None or isinstance(learners, Mapping) else learners
+    )
+    by_key = common | dict(learners) if isinstance(learners, Mapping) else common
+    calls = {
+        str(key): _calls([as_item(item) for item in as_list(items)], plan) for key, items in by_key.items()
+    }
+    if "dh" in calls and (plan.model != "fiv" or (plan.strict and len(calls["dh"]) != len(calls["d"]))):
+        raise OptionError(
+            'learners["dh"] belongs to model="fiv", with one learner for each of learners["d"].'
+        )
+    for call in (call for some in calls.values() for call in some if call.finalest):
+        check_choice("finalest", call.finalest, FINAL_ESTIMATORS)
+    return calls
+
+
+def _calls(items: list[LearnerSpec | Call], plan: Plan) -> tuple[Call, ...]:
+    """Group a list's learners into calls, as a Stata or R user would have typed them."""
+    specs = tuple(item for item in items if isinstance(item, LearnerSpec))
+    if plan.dialect.catalogue != "pystacked":
+        if len(specs) < len(items):
+            raise OptionError("stack() is a pystacked call. With R's dialect, list the learners themselves.")
+        return (Call(specs, pystacked=False),)
+    standard = "st" in plan.stacking or "ps" in plan.stacking
+    # Like qddml, the flexible IV model makes each method a call of its own unless they are stacked within one.
+    together = len(specs) == len(items) and (standard or plan.model != "fiv")
+    if together and all(map(_is_pystacked, specs)):
+        return (Call(specs),)
+    if together and standard and plan.strict:
+        return (Call(specs, pystacked=False),)
+    if "ps" in plan.stacking and len(items) > 1 and plan.strict:
+        raise OptionError("poolstack needs one list of learners, without stack() among them.")
+    return tuple(
+        item if isinstance(item, Call) else Call((item,), _is_pystacked(item), label=item.label)
+        for item in items
+    )
+
+
+def _is_pystacked(spec: LearnerSpec) -> bool:
+    return not spec.outside and spec.name in PYSTACKED_METHODS and spec.name != "logit"

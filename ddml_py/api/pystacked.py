@@ -1,0 +1,100 @@
+"""Stacked prediction by itself, as Stata's `pystacked` command does it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ddml_py.api.command import checked_rows
+from ddml_py.api.ddml import ddml
+from ddml_py.data.read import as_frame
+from ddml_py.errors import OptionError
+from ddml_py.estimators.ddml.outline import own_lists
+from ddml_py.estimators.pystacked import fit_stack
+from ddml_py.formula.design import build_design
+from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.learners.spec import Call, stack
+from ddml_py.report.pystacked import weights_table
+from ddml_py.results.pystacked import StackResult
+from ddml_py.streams.stream import Stream, as_stream
+
+_DEFAULT_METHODS = {"reg": ("ols", "lassocv", "gradboost"), "class": ("logit", "lassocv", "gradboost")}
+
+
+class StackFit:
+    def __init__(self, result: StackResult, refit: Callable[[pd.DataFrame], StackResult]) -> None:
+        self.result, self._refit = result, refit
+
+    def __str__(self) -> str:
+        return weights_table(self.result)
+
+    __repr__ = __str__
+
+    @property
+    def nobs(self) -> int:
+        return self.result.nobs
+
+    def weights(self) -> pd.Series:
+        return pd.Series(self.result.weights, self.result.learners, name="weight", copy=True)
+
+    def predict(self, data: Any = None) -> pd.Series:
+        """The stack's prediction of each row. For other data, the learners are fitted again with the same seeds."""
+        result = self._for(data)
+        return pd.Series(result.predictions, result.index, name=result.outcome, copy=True)
+
+    def predict_by_learner(self, data: Any = None) -> pd.DataFrame:
+        result = self._for(data)
+        return pd.DataFrame(result.by_learner, result.index, result.learners, copy=True)
+
+    def cross_validated(self) -> pd.DataFrame:
+        """The out-of-fold predictions on which the weights were fitted."""
+        if self.result.validated is None:
+            raise OptionError("A single learner, or a vote, is not cross-validated.")
+        return pd.DataFrame(self.result.validated, self.result.index, self.result.learners, copy=True)
+
+    def _for(self, data: Any) -> StackResult:
+        return self.result if data is None else self._refit(as_frame(data))
+
+
+def pystacked(
+    formula: str | Formula,
+    data: Any,
+    methods: Any = None,
+    *,
+    seed: int | Stream | None = None,
+    rows: Any = None,
+    weights: str | None = None,
+    foldvar: str | None = None,
+    engine: str = "fast",
+    strict: bool = True,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> StackFit:
+    """Predict `y ~ x1 + x2` with a stack of methods. Further options are those of `stack`."""
+    parsed, frame = parse_formula(formula), as_frame(data)
+    if parsed.endogenous or parsed.controls or parsed.effects:
+        raise OptionError("pystacked takes a formula with one list, as in y ~ x1 + x2.")
+    default = _DEFAULT_METHODS["class" if options.get("type") == "class" else "reg"]
+    call = methods if isinstance(methods, Call) else stack(default if methods is None else methods, **options)
+    planned = ddml(
+        parsed, learners={"d": "reg"}, weights=weights, engine=engine, strict=strict, n_jobs=n_jobs
+    )
+    plan = replace(planned.plan, learners={"y": (call,)})
+    starts = (
+        {"outcomes": parsed.starts["outcomes"], "controls": parsed.starts["treatments"]}
+        if parsed.starts
+        else {}
+    )
+    design = build_design(
+        replace(parsed, treatments="", controls=parsed.treatments, starts=starts),
+        frame,
+        lists=own_lists(plan),
+        keys={"folds": (foldvar,)} if foldvar else {},
+        weights=weights,
+        rows=checked_rows(rows, frame),
+    )
+    stream = as_stream(seed, "stata")
+    before = stream.copy()
+    result = fit_stack(plan, design, frame, stream, planned.execution)
+    return StackFit(result, lambda new: fit_stack(plan, design, new, before.copy(), planned.execution))

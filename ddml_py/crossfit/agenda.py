@@ -1,0 +1,182 @@
+"""Fits whose draws are made, waiting to run together."""
+
+import hashlib
+import re
+import warnings
+from collections.abc import Hashable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.errors import LearnerError
+from ddml_py.learners.base import Controls, Job, Method, Partition, Prediction
+from ddml_py.parallel import checkpoint, run_tasks, worker_count
+
+# Fits on few rows go to a learner many at a time, so that Python's share stays small.
+_ROWS_PER_BATCH = 5_000
+
+
+class Place(NamedTuple):
+    """Whose fit it is, for messages."""
+
+    equation: str
+    learner: str
+    split: int
+    fold: int
+
+
+class Request(NamedTuple):
+    """A job, less its lists of rows: those are made when it runs, so that waiting takes no memory."""
+
+    method: Method
+    controls: Controls
+    target: FloatArray
+    partition: Partition
+    held_out: int
+    predicted: IntArray
+    """The rows where this equals `held_out` are predicted."""
+    seed: int
+    cv_folds: IntArray | None
+    weights: FloatArray | None
+    place: Place
+
+    def predicted_rows(self) -> IntArray:
+        return (self.predicted == self.held_out).nonzero()[0]
+
+    def job(self) -> Job:
+        fold = self.partition.fold
+        train = ((fold >= 0) & (fold != self.held_out)).nonzero()[0]
+        predict = self.predicted_rows()
+        return Job(
+            self.target, train, predict, self.seed, self.weights, self.cv_folds, self.partition, self.held_out
+        )
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How fits are run. Nothing here changes a digit."""
+
+    n_jobs: int | None = None
+    progress: bool | None = None
+    memory: dict[Hashable, Prediction] | None = None
+    """Predictions by the content of their request, for fits that share some."""
+
+
+@dataclass
+class Remarks:
+    """What the learners had to say, once for all folds."""
+
+    notes: dict[tuple[str, str], str] = field(default_factory=dict)
+    omitted: dict[tuple[str, Controls], set[int]] = field(default_factory=dict)
+
+    def add(self, request: Request, prediction: Prediction) -> None:
+        place = request.place
+        for note in prediction.notes:
+            kind = (place.learner, re.sub(r"\d[\d,.]*", "", note))
+            self.notes.setdefault(kind, f"{place.learner} for {place.equation}: {note}")
+        if prediction.omitted:
+            self.omitted.setdefault((place.learner, request.controls), set()).update(prediction.omitted)
+
+
+class Agenda:
+    def __init__(self, execution: Execution, remarks: Remarks) -> None:
+        self._execution, self._remarks = execution, remarks
+        self._waiting: list[tuple[Request, FloatArray]] = []
+
+    def add(self, request: Request, out: FloatArray) -> None:
+        """Put the request's predictions into their rows of `out` at the next `run`."""
+        self._waiting.append((request, out))
+
+    def run(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        requests = [request for request, _ in waiting]
+        memory = self._execution.memory
+        if memory is None:
+            predictions = self._predict(requests)
+        else:
+            keys = _content_keys(requests)
+            new = {key: request for key, request in zip(keys, requests, strict=True) if key not in memory}
+            memory.update(zip(new, self._predict(list(new.values())), strict=True))
+            predictions = [memory[key] for key in keys]
+        for (request, out), prediction in zip(waiting, predictions, strict=True):
+            out[request.predicted == request.held_out] = prediction.values
+            self._remarks.add(request, prediction)
+
+    def _predict(self, requests: list[Request]) -> list[Prediction]:
+        if not requests:
+            return []
+        n_jobs, progress = self._execution.n_jobs, self._execution.progress
+        batches = _batches(requests, worker_count(n_jobs))
+        with warnings.catch_warnings():
+            # What matters among scikit-learn's warnings comes back as notes, once and not per fold.
+            warnings.filterwarnings("ignore", module=r"sklearn\.")
+            done = run_tasks(
+                _run_batch, batches, requests, n_jobs=n_jobs, progress=progress, label="Cross-fitting"
+            )
+        by_position = {
+            at: one
+            for batch, some in zip(batches, done, strict=True)
+            for at, one in zip(batch, some, strict=True)
+        }
+        return [by_position[at] for at in range(len(requests))]
+
+
+def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
+    """Positions of requests with one method and one matrix. Those of one split stay near, to share sums."""
+    groups: dict[tuple[int, int], list[int]] = {}
+    for at, request in enumerate(requests):
+        groups.setdefault((id(request.method), id(request.controls)), []).append(at)
+    most = max(1, _ROWS_PER_BATCH // len(requests[0].target))
+    batches = []
+    for group in groups.values():
+        group.sort(key=lambda at: requests[at].place.split)
+        size = min(most, -(-len(group) // workers))
+        batches += [group[start : start + size] for start in range(0, len(group), size)]
+    return batches
+
+
+def _run_batch(requests: Sequence[Request], batch: Sequence[int]) -> list[Prediction]:
+    checkpoint()
+    first = requests[batch[0]]
+    jobs = [requests[at].job() for at in batch]
+    try:
+        predictions = first.method.predict(first.controls, jobs)
+    except (CancelledError, MemoryError):
+        raise
+    except Exception as error:
+        if len(batch) > 1:  # One at a time, to name the fit that fails.
+            return [prediction for at in batch for prediction in _run_batch(requests, [at])]
+        raise _failure(first.place, f"failed: {error}") from error
+    for at, job, prediction in zip(batch, jobs, predictions, strict=True):
+        values = prediction.values
+        if values.shape != job.predict.shape:
+            raise _failure(requests[at].place, f"gave {values.size} predictions for {job.predict.size} rows.")
+        if not np.isfinite(values).all():
+            count = np.count_nonzero(~np.isfinite(values))
+            raise _failure(
+                requests[at].place, f"predicted NaN or infinity for {count} of {values.size} rows."
+            )
+    return predictions
+
+
+def _failure(place: Place, what: str) -> LearnerError:
+    where = f"fold {place.fold + 1} of split {place.split + 1}"
+    return LearnerError(f"In the equation for {place.equation}, {where}, the learner {place.learner} {what}")
+
+
+def _content_keys(requests: Sequence[Request]) -> list[Hashable]:
+    digests: dict[int, Hashable] = {id(None): None}
+
+    def digest(array: np.ndarray | None) -> Hashable:
+        if array is not None and id(array) not in digests:
+            digests[id(array)] = (array.shape, hashlib.sha256(np.ascontiguousarray(array.T).data).digest())
+        return digests[id(array)]
+
+    return [
+        (r.method, r.held_out, r.seed, *map(digest, (r.controls.values, r.target, r.partition.fold)))
+        + tuple(map(digest, (r.predicted, r.cv_folds, r.weights)))
+        for r in requests
+    ]

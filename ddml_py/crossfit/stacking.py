@@ -1,0 +1,102 @@
+"""Standard, pooled and short stacking of predictions that are already made."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.crossfit.finalest import Blend, fit_blend
+from ddml_py.crossfit.records import Crossfit, Inner, Observed, Stacked
+from ddml_py.dialects import Dialect
+from ddml_py.linear.absorb import absorb
+from ddml_py.plan import KINDS, stack_specs
+
+
+def to_float32(values: FloatArray) -> FloatArray:
+    return values.astype(np.float32).astype(np.float64)
+
+
+def without_effects(
+    values: FloatArray, observed: Observed, rows: BoolArray | slice = slice(None)
+) -> FloatArray:
+    """Predictions for `rows` less the fixed effects, which the targets have lost as well."""
+    if not observed.effects:
+        return values
+    weights = None if observed.weights is None else observed.weights[rows]
+    return absorb(values, [codes[rows] for codes in observed.effects], weights)
+
+
+@dataclass(frozen=True)
+class Stacker:
+    observed: Observed
+    dialect: Dialect
+
+    def blend(
+        self,
+        finalest: str,
+        predictions: FloatArray,
+        target: FloatArray,
+        rows: BoolArray,
+        classify: bool = False,
+    ) -> Blend:
+        """The blend of `predictions`, which cover only `rows`."""
+        weights = self.observed.weights
+        chosen = slice(None) if len(predictions) == len(rows) else rows
+        weights = None if weights is None else weights[chosen]
+        return fit_blend(finalest, predictions, target[chosen], weights, self.dialect, classify)
+
+    def stacked(
+        self, crossfit: Crossfit, target: FloatArray, folds: IntArray, stacking: dict[str, tuple[str, ...]]
+    ) -> Crossfit:
+        """The cross-fit with every stack that is asked for. Those that it has already are kept as they are."""
+        if crossfit.predictions.shape[1] == 1 and not self.observed.effects:
+            return crossfit
+        stacks = {}
+        for kind in KINDS:
+            for spec, finalest in stack_specs(stacking, kind).items():
+                known = [
+                    s for name, s in crossfit.stacks.items() if name[:2] == kind and s.finalest == finalest
+                ]
+                if known:
+                    stacks[spec] = known[0]
+                elif kind == "ss":
+                    stacks[spec] = self.short(finalest, crossfit, target)
+                elif crossfit.inner is not None:
+                    make = self._standard if kind == "st" else self._pooled
+                    stacks[spec] = make(finalest, crossfit, crossfit.inner, target, folds)
+        return replace(crossfit, stacks=stacks)
+
+    def short(self, finalest: str, crossfit: Crossfit, target: FloatArray) -> Stacked:
+        predictions = crossfit.predictions
+        rows = crossfit.trained & ~np.isnan(target) & ~np.isnan(predictions).any(axis=1)
+        fitted = predictions if rows.all() else predictions[rows]
+        blend = self.blend(finalest, fitted, target, rows, crossfit.classify)
+        return Stacked(finalest, blend.weights[None], blend.apply(predictions))
+
+    def inner_mse(self, predictions: FloatArray, target: FloatArray, rows: BoolArray) -> FloatArray:
+        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        return np.average((predictions - target[rows, None]) ** 2, axis=0, weights=weights)
+
+    def _standard(
+        self, finalest: str, crossfit: Crossfit, inner: Inner, target: FloatArray, folds: IntArray
+    ) -> Stacked:
+        values, weights, errors = np.empty(len(folds)), [], []
+        for fold, predictions in enumerate(inner.predictions):
+            held_out = folds == fold
+            rows = crossfit.trained & ~held_out
+            blend = self.blend(finalest, predictions, target, rows, crossfit.classify)
+            values[held_out] = blend.apply(inner.exact[held_out])
+            weights.append(blend.weights)
+            errors.append(self.inner_mse(predictions, target, rows))
+        values = without_effects(to_float32(values) if inner.rounded else values, self.observed)
+        return Stacked(finalest, np.array(weights), values, np.array(errors))
+
+    def _pooled(
+        self, finalest: str, crossfit: Crossfit, inner: Inner, target: FloatArray, folds: IntArray
+    ) -> Stacked:
+        training = [np.flatnonzero(crossfit.trained & (folds != k)) for k in range(len(inner.predictions))]
+        rows = np.concatenate(training)
+        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        piled = np.concatenate(inner.predictions)
+        blend = fit_blend(finalest, piled, target[rows], weights, self.dialect, crossfit.classify)
+        return Stacked(finalest, blend.weights[None], blend.apply(crossfit.predictions))

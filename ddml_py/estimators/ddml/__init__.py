@@ -1,0 +1,1 @@
+"""From a plan and a frame to the result of `ddml`."""

@@ -1,0 +1,252 @@
+"""`ddml init` and `ddml crossfit`: from a plan and a frame to the stored predictions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.crossfit.agenda import Execution, Remarks
+from ddml_py.crossfit.calls import Caller
+from ddml_py.crossfit.engine import Engine, Work
+from ddml_py.crossfit.records import Observed
+from ddml_py.crossfit.splitting import Folds, Splitter, given_folds, numbered
+from ddml_py.crossfit.stacking import Stacker
+from ddml_py.crossfit.track import Context
+from ddml_py.data.checks import counted, listing
+from ddml_py.data.groups import Group
+from ddml_py.errors import DataError, OptionError, warn
+from ddml_py.estimators.ddml.binding import Binder
+from ddml_py.estimators.ddml.given import given_by_key, with_given
+from ddml_py.estimators.ddml.identification import check_not_explained, check_variables, raw_columns
+from ddml_py.estimators.ddml.outline import outline_of, own_lists, plain
+from ddml_py.estimators.ddml.unit_dummies import unit_dummy_cautions
+from ddml_py.formula.design import Design, build_design
+from ddml_py.linear.absorb import absorb
+from ddml_py.models.catalogue import MODELS
+from ddml_py.models.interactive import arm_variable
+from ddml_py.plan import Plan
+from ddml_py.results.ddml import FirstStage, list_key
+from ddml_py.results.estimates import control_mean
+from ddml_py.streams.stream import Stream
+
+MAX_STORED = 2_000_000_000
+"""Predictions that a fit may hold: 16 GB."""
+MAX_FITS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a fit was made from. A live fit keeps it, to add splits or to look up other columns."""
+
+    plan: Plan
+    frame: pd.DataFrame
+    outcome: str
+    rows: BoolArray | None = None
+    execution: Execution = field(default_factory=Execution)
+    predictions: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Crossfitting:
+    """One outcome's sample, checked and ready to be split."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._cautions = source, list[str]()
+        self.design = design = _design(source)
+        self._raw = raw_columns(design)
+        effects, weights = tuple(group.codes for group in design.groups["effects"]), design.sample.weights
+        outline = outline_of(
+            source.plan, design, [name for name, values in self._raw.items() if _is_binary(values)]
+        )
+        modelled = {equation.variable for equation in outline.equations}
+        self._raw = {name: values for name, values in self._raw.items() if name in modelled}
+        observed = Observed(
+            {name: absorb(v, effects, weights) for name, v in self._raw.items()}, weights, effects
+        )
+        self.outline, self.observed = outline, observed
+        self._check_folds()
+        check_variables(outline, self._raw, observed)
+        self._given = given_by_key(outline.equations, source.predictions)
+        self._binder = Binder(source.plan, design, observed)
+        self._fitted = [equation for equation in outline.equations if equation.keys[0] not in self._given]
+        self._calls = {(each.role, each.variable): self._binder.calls(each) for each in self._fitted}
+        self._check_identified()
+
+    def run(self, stream: Stream, earlier: FirstStage | None = None) -> FirstStage:
+        """Cross-fit the plan's splits, after those of `earlier` if there is one."""
+        plan, done = self._source.plan, len(earlier.splits) if earlier else 0
+        splitter, given = self._splitter(), self._given_folds()
+        count = len(given) or plan.splitting.reps
+        self._check_size(done + count, given[0].count if given else splitter.kfolds)
+
+        def draw_folds(numbers: Sequence[int]) -> list[Folds]:
+            drawn = [given[n - done] if given else splitter.draw(stream, first=n == 0) for n in numbers]
+            if given and plan.dialect.draws.inner_folds_first:
+                drawn = [splitter.completed(stream, folds) for folds in drawn]
+            if numbers[0] == 0:
+                self._check_dummies(drawn[0].outer)
+                if plan.splitting.crossfit_seed is not None:
+                    stream.reseed(plan.splitting.crossfit_seed)
+            return drawn
+
+        by_key = {(each.role, each.variable): each for each in self._fitted}
+        drawing = [
+            by_key.get((e.role, e.variable)) for e in MODELS[plan.model].equations(self.outline.names, plan)
+        ]
+        caller = Caller(stream, self.observed.weights, splitter.inner_clusters)
+        context = Context(caller, Stacker(self.observed, plan.dialect))
+        engine = Engine(
+            Work(plan, [each for each in drawing if each], self._calls), context, self._source.execution
+        )
+        splits = tuple(engine.run(range(done, done + count), draw_folds))
+        first = self._first_stage(splits, self._notes(engine.remarks))
+        return with_given(first, self._given, self._source.frame) if self._given else first
+
+    def _first_stage(self, splits: tuple[Any, ...], notes: tuple[str, ...]) -> FirstStage:
+        outline, sample, names = plain(self.outline), self.design.sample, self.outline.names
+        splitting = replace(outline.plan.splitting, reps=len(splits), kfolds=int(splits[0].folds.max()) + 1)
+        if not outline.plan.splitting.given:
+            splitting = replace(splitting, kfolds=outline.plan.splitting.kfolds)
+        outline = replace(outline, plan=replace(outline.plan, splitting=splitting))
+        treatments = np.column_stack([self._raw[name] for name in names.treatments])
+        mean = control_mean(self._raw[names.outcome], treatments, sample.weights)
+        index, labels = self._source.frame.index, self.design.labels
+        return FirstStage(outline, self.observed, splits, index, sample.rows, labels, mean, notes)
+
+    def _group(self, key: str) -> Group | None:
+        return next(iter(self.design.groups.get(key, ())), None)
+
+    def _fold_clusters(self) -> Group | None:
+        """Unless the folds are by row, a first fixed effect stays whole in them."""
+        by_effect = self._source.plan.splitting.fcluster == ""
+        return self._group("effects") if by_effect else self._group("fcluster")
+
+    def _splitter(self) -> Splitter:
+        plan, clusters = self._source.plan, self._fold_clusters()
+        inner = (clusters or self._group("cluster")) if plan.splitting.inner_clusters else None
+        return Splitter(
+            plan.dialect.draws,
+            self.design.sample.nobs,
+            plan.splitting.kfolds,
+            plan.splitting.inner_folds,
+            clusters.codes if clusters else None,
+            inner.codes if inner else None,
+            self._arm(),
+            any(bound.inner_folds for calls in self._calls.values() for bound in calls),
+            plan.splitting.norandom,
+        )
+
+    def _arm(self) -> FloatArray | None:
+        interactive = MODELS[self._source.plan.model].interactive
+        return self._raw[arm_variable(self.outline.names)] if interactive else None
+
+    def _given_folds(self) -> list[Folds]:
+        splitting, clusters = self._source.plan.splitting, self._fold_clusters()
+        if splitting.folds is None:
+            return [numbered(group.name, group.codes) for group in self.design.groups.get("folds", ())]
+        codes = clusters.codes if clusters else None
+        return given_folds(splitting.folds, self.design.sample, splitting.reps, codes, self._arm())
+
+    def _check_folds(self) -> None:
+        splitting, rows, clusters = (
+            self._source.plan.splitting,
+            self.design.sample.nobs,
+            self._fold_clusters(),
+        )
+        if splitting.given:
+            return
+        if rows < splitting.kfolds:
+            raise DataError(f"The sample has {counted(rows, 'row')}, too few for {splitting.kfolds} folds.")
+        if clusters and clusters.count < splitting.kfolds:
+            raise DataError(
+                f"{clusters.name} has {counted(clusters.count, 'cluster')}, too few for {splitting.kfolds} folds. "
+                "Lower kfolds, or make folds by row with fcluster=False."
+            )
+
+    def _check_size(self, splits: int, folds: int) -> None:
+        members = sum(
+            len(b.members) * len(e.arms) for e in self._fitted for b in self._calls[e.role, e.variable]
+        )
+        inner = max((bound.inner_folds for calls in self._calls.values() for bound in calls), default=0)
+        stored = splits * members * self.design.sample.nobs * (folds if inner else 1)
+        for count, limit, what in (
+            (splits * folds * members * (1 + inner), MAX_FITS, "fits"),
+            (stored, MAX_STORED, "stored predictions"),
+        ):
+            if count > limit:
+                raise OptionError(
+                    f"reps={splits:,} with kfolds={folds:,} needs {count:,} {what}; the limit is {limit:,}."
+                )
+
+    def _check_identified(self) -> None:
+        names = self.outline.names
+        for role, label, variables in (
+            ("d", "treatment", names.treatments),
+            ("z", "instrument", names.instruments),
+        ):
+            roles = {(role, name) for name in variables} | {("dh", name) for name in variables}
+            keys = [
+                (e.role, e.variable)
+                for e in self._fitted
+                if (e.role, e.variable) in roles and not e.instruments
+            ]
+            matrices = {
+                member.controls: None
+                for key in keys
+                for bound in self._calls[key]
+                for member in bound.members
+            }
+            for controls in matrices:
+                if self.observed.effects:
+                    controls = type(controls)(
+                        absorb(controls.values, self.observed.effects, self.observed.weights)
+                    )
+                check_not_explained(variables, label, controls, self.observed)
+
+    def _check_dummies(self, folds: IntArray) -> None:
+        trees: dict[str, bool] = {}
+        for bound in (bound for calls in self._calls.values() for bound in calls):
+            for spec, member in zip(bound.call.members, bound.members, strict=True):
+                trees[list_key(spec.x)] = trees.get(list_key(spec.x), False) or member.learner.trees
+        for name, has_trees in trees.items():
+            block = self.design.blocks[name]
+            for caution in unit_dummy_cautions(self._source.plan, self.design, block, folds, has_trees):
+                if caution not in self._cautions:
+                    warn(caution)
+                    self._cautions.append(caution)
+
+    def _notes(self, remarks: Remarks) -> tuple[str, ...]:
+        for note in remarks.notes.values():
+            warn(note)
+        omitted = []
+        for (label, controls), columns in remarks.omitted.items():
+            names = self._binder.names[controls]
+            if named := [names[column] for column in sorted(columns) if column < len(names)]:
+                omitted.append(f"{label} omitted, where constant or collinear in training: {listing(named)}.")
+        return (*self.design.sample.notes, *self._cautions, *remarks.notes.values(), *omitted)
+
+
+def _design(source: Source) -> Design:
+    plan, splitting = source.plan, source.plan.splitting
+    keys = {"cluster": plan.last_stage.cluster, "fcluster": splitting.fcluster, "folds": splitting.foldvars}
+    # In the flexible IV model, the treatment's learners may list the instruments themselves.
+    controls = own_lists(plan, ("y", "dh") if plan.model == "fiv" else None)
+    return build_design(
+        plan.formula,
+        source.frame,
+        lists=own_lists(plan),
+        keys={name: items for name, items in keys.items() if items},
+        weights=plan.weights,
+        missing=plan.missing,
+        outcome=source.outcome,
+        drop_singletons=True,
+        rows=source.rows,
+        check_roles=plan.strict,
+        control_lists=controls,
+    )
+
+
+def _is_binary(values: FloatArray) -> bool:
+    return all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in (values[:8], values))

@@ -1,0 +1,172 @@
+"""From a learner's name and options to the method that fits it."""
+
+import dataclasses
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+from ddml_py.errors import OptionError
+from ddml_py.learners.base import Method
+from ddml_py.learners.spec import LearnerSpec
+from ddml_py.options import check_count, check_known
+
+Kernel = tuple[str, dict[str, Any]]
+
+_REGRESSORS: dict[str, Kernel] = {
+    "ols": ("linear.LeastSquares", {}),
+    "reg": ("linear.LeastSquares", {}),
+    "lassocv": ("penalised.ElasticNetCV", {"l1_ratio": 1.0}),
+    "ridgecv": ("penalised.ElasticNetCV", {"l1_ratio": 0.0, "alphas": (0.0, 1.0, 10.0)}),
+    "elasticcv": ("penalised.ElasticNetCV", {"l1_ratio": 0.5}),
+    "rf": ("trees.forest.Forest", {}),
+    "gradboost": ("trees.boosting.Boosting", {}),
+    "rlasso": ("rigorous.RigorousLasso", {}),
+    "glm": ("linear.Glm", {}),
+    "glmnet": ("glmnet.Glmnet", {}),
+    "ranger": ("trees.ranger.Ranger", {}),
+}
+_CLASSIFIERS: dict[str, Kernel] = {
+    "ols": ("linear.Logit", {}),
+    "logit": ("linear.Logit", {}),
+    "lassocv": ("logistic.LogisticCV", {"l1_ratio": 1.0}),
+    "ridgecv": ("logistic.LogisticCV", {"l1_ratio": 0.0}),
+    "elasticcv": ("logistic.LogisticCV", {"l1_ratio": (0.0, 0.5, 1.0)}),
+    "rf": ("trees.forest.Forest", {"classify": True}),
+    "gradboost": ("trees.boosting.Boosting", {"classify": True}),
+    "glm": ("linear.Glm", {"family": "binomial"}),
+    "glmnet": ("glmnet.Glmnet", {"family": "binomial"}),
+    "ranger": ("trees.ranger.Ranger", {"probability": True}),
+}
+_SHARED_NAMES: dict[str, dict[str, Kernel]] = {"r": {"ols": ("linear.PseudoInverseLeastSquares", {})}}
+
+TREES = ("rf", "gradboost", "xgb", "xgboost", "lightgbm", "ranger")
+SCALED = ("lassocv", "ridgecv", "elasticcv", "lassoic", "logit")
+_TUNED = ("lassocv", "ridgecv", "elasticcv")
+_NO_CLASSIFIER = ("reg", "lassoic", "linsvm", "rlasso")
+_KERNEL_ONLY = ("reg", "rlasso", "glm", "glmnet", "ranger")
+_UNSEEDED = ("ols", "reg", "logit", "glm", "rlasso", "xgboost")
+_WITHOUT_EFFECT = ("n_jobs", "verbose", "num_threads", "nthread")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What, beyond its own options, decides how a learner is fitted."""
+
+    catalogue: str
+    cxx: str
+    engine: str
+    weighted: bool
+    log_loss: bool
+    """Classifiers tune on log loss, and not on accuracy as pystacked's do."""
+    pystacked: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    method: Method
+    draw: str = ""
+    """What a fit takes from the stream, outside a pystacked call: a "seed", "ranger"'s seed, or "folds"."""
+    own_folds: int = 0
+    """The folds of its own cross-validation."""
+    seed: int | None = None
+    trees: bool = False
+
+
+def has_classifier(spec: LearnerSpec) -> bool:
+    return not spec.outside and spec.name not in _NO_CLASSIFIER
+
+
+def is_classifier(spec: LearnerSpec) -> bool:
+    if spec.type is not None or not spec.outside:
+        return spec.type == "class" or (spec.name == "logit" and spec.type is None)
+    return hasattr(spec.estimator, "predict_proba")
+
+
+def resolve(spec: LearnerSpec, setting: Setting) -> Learner:
+    if spec.outside:
+        return _behind_pipeline(_users_own(spec, setting), spec.pipeline)
+    options = {key: value for key, value in spec.options.items() if key not in _WITHOUT_EFFECT}
+    seed = options.pop("random_state", None) if spec.name in ("rf", "gradboost") else None
+    if seed is not None:
+        check_count("random_state", seed, 0, 2**32 - 1)
+    scaled = spec.name in SCALED and "nostdscaler" not in spec.pipeline
+    method = _on_kernel(spec, setting, options, scaled)
+    words = spec.pipeline
+    if method is None:
+        method = _in_library(spec, setting, options)
+        words = (*words, "stdscaler") if scaled else words
+    draw = {"ranger": "ranger", "glmnet": "folds"}.get(spec.name, "" if spec.name in _UNSEEDED else "seed")
+    folds = options.get("cv", 5) if spec.name in _TUNED else getattr(method, "fold_count", 0)
+    learner = Learner(method, draw, folds if isinstance(folds, int) else 0, seed, spec.name in TREES)
+    return _behind_pipeline(learner, words)
+
+
+def _on_kernel(spec: LearnerSpec, setting: Setting, options: dict[str, Any], scaled: bool) -> Method | None:
+    """Our own kernel for the method, if it has one that covers the options."""
+    classify, name = is_classifier(spec), spec.name
+    table = _CLASSIFIERS if classify else _REGRESSORS | _SHARED_NAMES.get(setting.catalogue, {})
+    as_pystacked = (name == "logit" and setting.pystacked) or (name in _TUNED and not setting.log_loss)
+    left_to_library = name in ("rf", "gradboost") and setting.engine == "sklearn"
+    if name not in table or left_to_library or (classify and as_pystacked):
+        return None
+    path, defaults = table[name]
+    module, _, class_name = path.rpartition(".")
+    make = getattr(importlib.import_module(f"ddml_py.learners.{module}"), class_name)
+    known = {field.name for field in dataclasses.fields(make)}
+    settings = {
+        key: value for key, value in {"standardize": scaled, "cxx": setting.cxx}.items() if key in known
+    }
+    if name not in _TUNED:
+        settings.pop("standardize", None)
+    if name in _KERNEL_ONLY or name == "ols":
+        check_known(f"The learner {name}", options, known)
+    elif not known.issuperset(options) or not isinstance(options.get("cv", 5), int):
+        return None
+    return make(**settings | defaults | options)
+
+
+def _in_library(spec: LearnerSpec, setting: Setting, options: dict[str, Any]) -> Method:
+    from ddml_py.learners.libraries import library_estimator
+    from ddml_py.learners.outside import Outside
+
+    classify = is_classifier(spec)
+    if classify and setting.log_loss and spec.name in _TUNED:
+        options = {"scoring": "neg_log_loss"} | options
+    estimator = library_estimator(spec.name, classify, options)
+    _require_weights(spec, estimator, setting)
+    return Outside(estimator, classify, seed_as_state=spec.name not in ("xgb", "xgboost", "lightgbm"))
+
+
+def _users_own(spec: LearnerSpec, setting: Setting) -> Learner:
+    from sklearn.base import clone
+
+    from ddml_py.learners.outside import Outside, needs_seed, parameters_named
+
+    estimator, classify = spec.estimator, is_classifier(spec)
+    if spec.options:
+        known = estimator.get_params() if hasattr(estimator, "get_params") else {}
+        check_known(f"The learner {spec.name}", spec.options, known)
+        estimator = clone(estimator).set_params(**spec.options)
+    labels_only = "Classifier" in " ".join(kind.__name__ for kind in type(estimator).__mro__)
+    if (classify or labels_only) and not hasattr(estimator, "predict_proba"):
+        raise OptionError(f"The learner {spec.name} gives no probabilities: it has no predict_proba.")
+    _require_weights(spec, estimator, setting)
+    splitters = parameters_named(estimator, "cv")
+    folds = max((cv if isinstance(cv, int) else getattr(cv, "n_splits", 5) for cv in splitters), default=0)
+    trees = bool(parameters_named(estimator, "max_depth"))
+    return Learner(Outside(estimator, classify), "seed" if needs_seed(estimator) else "", folds, None, trees)
+
+
+def _require_weights(spec: LearnerSpec, estimator: Any, setting: Setting) -> None:
+    from ddml_py.learners.outside import weight_keyword
+
+    if setting.weighted and weight_keyword(estimator) is None:
+        raise OptionError(f"The learner {spec.name} cannot take weights: its fit has no sample_weight.")
+
+
+def _behind_pipeline(learner: Learner, words: tuple[str, ...]) -> Learner:
+    if not words:
+        return learner
+    from ddml_py.learners.outside import piped
+
+    return dataclasses.replace(learner, method=piped(words, learner.method))

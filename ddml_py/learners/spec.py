@@ -1,0 +1,157 @@
+"""Learners as the user names them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ddml_py.errors import OptionError, check_choice
+from ddml_py.options import check_count, check_flag, checked_numbers
+
+PYSTACKED_METHODS = (
+    *("ols", "logit", "lassocv", "ridgecv", "elasticcv", "lassoic"),
+    *("rf", "gradboost", "nnet", "svm", "linsvm", "xgb"),
+)
+OTHER_METHODS = ("reg", "lightgbm", "rlasso", "glm", "glmnet", "ranger", "xgboost")
+PIPELINE_WORDS = (
+    *("stdscaler", "stdscaler0", "nostdscaler", "minmaxscaler", "poly2", "poly3", "interact"),
+    *("onehot", "medianimputer", "knnimputer", "sparse", "dense"),
+)
+MAX_LEARNERS = 200
+MAX_FOLDS = 100_000
+
+Items = str | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LearnerSpec:
+    name: str
+    """A method's name, or the class of `estimator`."""
+    estimator: Any = None
+    x: Items | None = None
+    """The learner's own controls. None means the formula's."""
+    type: str | None = None
+    pipeline: tuple[str, ...] = ()
+    label: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    outside: bool = False
+    """Whether it is the user's own estimator, which a saved fit no longer holds."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """Learners that are fitted together in each fold, and can be stacked there."""
+
+    members: tuple[LearnerSpec, ...]
+    pystacked: bool = True
+    """They share one seed from the stream, and their predictions are rounded to float32."""
+    finalest: str | None = None
+    folds: int | None = None
+    label: str | None = None
+    pyseed: int | None = None
+    norandom: bool = False
+    voteweights: tuple[float, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A distinct label for each member. As a classifier, `ols` is a logit."""
+        names = [
+            "logit" if (spec.name, spec.type) == ("ols", "class") else spec.name for spec in self.members
+        ]
+        return distinct([spec.label or name for spec, name in zip(self.members, names, strict=True)])
+
+
+def distinct(labels: list[str]) -> tuple[str, ...]:
+    """Number the labels that repeat."""
+    counts = Counter(labels)
+    return tuple(f"{label}_{at}" if counts[label] > 1 else label for at, label in enumerate(labels, 1))
+
+
+def learner(
+    method: Any,
+    x: str | Sequence[str] | None = None,
+    *,
+    type: str | None = None,
+    pipeline: str | Sequence[str] = (),
+    label: str | None = None,
+    **options: Any,
+) -> LearnerSpec:
+    """A method by name, or a scikit-learn-style estimator, with its options and its own controls `x`.
+
+    `type` is "reg" or "class". `pipeline` takes pystacked's words, such as "poly2".
+    """
+    if type is not None:
+        check_choice("type", type, ("reg", "class"))
+    words = tuple(pipeline.split() if isinstance(pipeline, str) else pipeline)
+    for word in words:
+        check_choice("pipeline", word, PIPELINE_WORDS)
+    if isinstance(method, str):
+        check_choice("learner", method, PYSTACKED_METHODS + OTHER_METHODS)
+        return LearnerSpec(method, None, _items(x), type, words, label, options)
+    if callable(method) and hasattr(method, "__mro__"):
+        raise OptionError(f"The learner {method.__name__} is a class. Write {method.__name__}() to make one.")
+    if not (hasattr(method, "fit") and hasattr(method, "predict")):
+        raise OptionError(f"A learner is a name or an object with fit and predict, not {method!r}.")
+    return LearnerSpec(method.__class__.__name__, method, _items(x), type, words, label, options, True)
+
+
+def stack(
+    learners: Sequence[Any],
+    x: str | Sequence[str] | None = None,
+    *,
+    type: str | None = None,
+    finalest: str | None = None,
+    folds: int | None = None,
+    label: str | None = None,
+    pyseed: int | None = None,
+    norandom: bool = False,
+    voting: bool = False,
+    voteweights: Sequence[float] = (),
+) -> Call:
+    """One pystacked call. Beside other learners it counts as one, which stacks its own methods."""
+    members = [as_item(item) for item in as_list(learners)]
+    if not all(isinstance(member, LearnerSpec) for member in members):
+        raise OptionError("A stack cannot hold another stack.")
+    if type is not None:
+        check_choice("type", type, ("reg", "class"))
+    if folds is not None:
+        check_count("folds", folds, 2, MAX_FOLDS)
+    if pyseed is not None:
+        check_count("pyseed", pyseed, 0)
+    check_flag("norandom", norandom)
+    specs = tuple(
+        replace(member, x=_items(x) if member.x is None else member.x, type=member.type or type)
+        for member in members
+        if isinstance(member, LearnerSpec)
+    )
+    votes = _votes(voteweights, len(specs)) if voting or len(voteweights) else ()
+    return Call(specs, True, finalest, folds, label, pyseed, norandom, votes)
+
+
+def as_item(item: Any) -> LearnerSpec | Call:
+    return item if isinstance(item, LearnerSpec | Call) else learner(item)
+
+
+def as_list(learners: Any) -> list[Any]:
+    """Learners as a list, whether given as one, as several, or as names in a text."""
+    if isinstance(learners, str):
+        learners = learners.replace(",", " ").split()
+    listed = list(learners) if isinstance(learners, list | tuple) else [learners]
+    if not 1 <= len(listed) <= MAX_LEARNERS:
+        raise OptionError(f"An equation takes from 1 to {MAX_LEARNERS} learners, not {len(listed)}.")
+    return listed
+
+
+def _items(x: str | Sequence[str] | None) -> Items | None:
+    return x if x is None or isinstance(x, str) else tuple(x)
+
+
+def _votes(given: Sequence[float], count: int) -> tuple[float, ...]:
+    if not len(given):
+        return (1 / count,) * count
+    votes = checked_numbers("voteweights", given, 0, 1)
+    if len(votes) != count - 1 or sum(votes) > 1:
+        raise OptionError(
+            f"voteweights takes {count - 1} weights that sum to at most 1. The last gets the rest."
+        )
+    return (*votes, 1 - sum(votes))

@@ -1,0 +1,80 @@
+"""A `ddml` result as R's `summary` prints it."""
+
+import numpy as np
+
+from ddml_py.models.catalogue import MODELS
+from ddml_py.report.coefficients import note_lines
+from ddml_py.report.ddml_stata import clipping_lines
+from ddml_py.report.r_tables import formatted, matrix_lines
+from ddml_py.results.ddml import DDMLResult
+from ddml_py.results.ddml_specs import combination_count
+from ddml_py.results.estimates import CONSTANT, Estimates
+
+_TITLES = {"partial": "PLM", "iv": "PLIV", "fiv": "FPLIV", "interactiveiv": "LATE"}
+_EFFECTS = {"ate": "ATE", "atet": "ATT", "ateu": "ATU"}
+_DIGITS = 7
+
+
+def r_summary(result: DDMLResult) -> str:
+    plan = result.plan
+    options = plan.last_stage
+    by_type = {
+        _type_name(result, name): getattr(spec, options.aggregate)
+        if options.rep is None
+        else spec.by_split[options.rep - 1]
+        for name, spec in result.specs.items()
+    }
+    lines = [f"{_TITLES.get(plan.model) or _EFFECTS[options.effect]} estimation results: ", " "]
+    if MODELS[plan.model].interactive:
+        lines += [
+            *_matrix([(name if len(by_type) > 1 else "", each, 0) for name, each in by_type.items()]),
+            "",
+        ]
+    else:
+        for name, each in by_type.items():
+            order = sorted(range(len(each.terms)), key=lambda at: each.terms[at] != CONSTANT)
+            rows = [
+                ("(Intercept)" if each.terms[at] == CONSTANT else each.terms[at], each, at) for at in order
+            ]
+            lines += [f", , {name}", "", *_matrix(rows), ""]
+    return "\n".join(
+        [*lines, *_setting_lines(result), *clipping_lines(result), *note_lines(result.estimates)]
+    )
+
+
+def _type_name(result: DDMLResult, spec: str) -> str:
+    if spec in result.plan.stacking:
+        return result.plan.stacking[spec][0]
+    return "single base learner" if combination_count(result.first) == 1 else spec.rpartition(":")[2]
+
+
+def _matrix(rows: list[tuple[str, Estimates, int]]) -> list[str]:
+    values = np.array([[e.coef[at], e.se[at], e.statistic[at], e.pvalue[at]] for _, e, at in rows])
+    titles = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
+    columns = {
+        title: formatted(column, _DIGITS if at < 2 else 3)
+        for at, (title, column) in enumerate(zip(titles, values.T, strict=True))
+    }
+    return matrix_lines([name for name, _, _ in rows], columns)
+
+
+def _setting_lines(result: DDMLResult) -> list[str]:
+    outline, estimates, splitting = result.first.outline, result.estimates, result.plan.splitting
+    names, count = outline.names, len(result.split_numbers)
+    roles = {
+        "Outcome": (names.outcome,),
+        "Treatment": names.treatments,
+        "Instruments": names.instruments,
+        "Controls": outline.lists["controls"].names,
+        "Fixed effects": outline.effects,
+        "Weights": (result.plan.weights,) if result.plan.weights else (),
+        "Clusters": tuple(f"{name} ({size:,})" for name, size in estimates.clusters.items()),
+    }
+    lines = [
+        f"{role}: {', '.join(listed[:20])}{', ...' * (len(listed) > 20)}"
+        for role, listed in roles.items()
+        if listed
+    ]
+    splits = f", {result.plan.last_stage.aggregate} of {count} splits" * (count > 1)
+    seed = "the caller's stream" if splitting.seed is None else f"seed {splitting.seed} of R's stream"
+    return [*lines, f"{estimates.nobs:,} observations, {splitting.kfolds} folds{splits}, {seed}"]
