@@ -1,0 +1,200 @@
+"""Plots and further inference of a `ddml` fit."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddml_py.api.ddml_options import spec_name
+from ddml_py.api.fit import Derived, Fit
+from ddml_py.api.inference import AndersonRubin, GroupEffects, Sensitivity
+from ddml_py.arrays import FloatArray
+from ddml_py.data.groups import encode
+from ddml_py.data.read import as_frame
+from ddml_py.errors import DataError, OptionError, check_choice, suggestion
+from ddml_py.estimators.ddml.first_stage import Source
+from ddml_py.formula.design import build_design
+from ddml_py.formula.parts import make_formula
+from ddml_py.options import check_count, check_flag, check_number
+from ddml_py.parallel import serial_blas
+from ddml_py.report import fit_plots
+from ddml_py.results import prediction
+from ddml_py.results.ddml import DDMLResult
+from ddml_py.results.ddml_frames import on_input
+from ddml_py.results.ddml_specs import learner_specs
+from ddml_py.results.projection import group_effects, projection
+from ddml_py.results.sensitivity import Scenario, sensitivity
+from ddml_py.results.weak_instruments import anderson_rubin
+
+_STAND_IN = "(row)"
+
+
+class DDMLExtras(Fit[DDMLResult]):
+    """Where a method takes a column's name, it also takes values, one for each row of the data.
+
+    A loaded fit holds no data, so names then need `data=`.
+    """
+
+    _source: Source | None
+
+    @abstractmethod
+    def stacking_weights(self, spec: str | None = None) -> pd.DataFrame: ...
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return self.result.first.outline.names.treatments
+
+    def statistics(self) -> dict[str, Any]:
+        shape = {"kfolds": self.result.plan.splitting.kfolds, "reps": len(self.result.split_numbers)}
+        return super().statistics() | shape
+
+    def group_effects(self, by: Any, data: Any = None) -> GroupEffects:
+        """The effect within each level of `by`, which should be among the controls, and a test of equality."""
+        values = self._column("by", by, data)
+        name = "group" if values.name is None else str(values.name)
+        labels = self._frame(data).attrs if isinstance(by, str) else values.attrs
+        with serial_blas:
+            result = group_effects(
+                self.result, encode(name, values), labels.get("value_labels", {}).get(name, {})
+            )
+        return GroupEffects(result)
+
+    def project(self, basis: Any, data: Any = None, constant: bool = True) -> Derived:
+        """The best linear approximation of the effect by a list of variables, such as "age i.region", or a frame."""
+        check_flag("constant", constant)
+        with serial_blas:
+            return Derived(projection(self.result, *self._basis(basis, data), constant))
+
+    def sensitivity(
+        self,
+        cf_y: float = 0.03,
+        cf_d: float = 0.03,
+        rho: float = 1.0,
+        *,
+        alpha: float = 0.05,
+        null: float = 0.0,
+        term: str | None = None,
+    ) -> Sensitivity:
+        """Bounds if an omitted confounder explains these shares of what is left in the outcome and treatment."""
+        check_number("cf_y", cf_y, 0, 1)
+        check_number("cf_d", cf_d, 0, 0.9999)
+        check_number("rho", rho, -1, 1)
+        check_number("alpha", alpha, 0, 0.5, strict=True)
+        check_number("null", null, -np.inf)
+        return Sensitivity(sensitivity(self.result, self._term(term), Scenario(cf_y, cf_d, rho, alpha, null)))
+
+    def anderson_rubin(self, alpha: float = 0.05, null: float = 0.0) -> AndersonRubin:
+        """A confidence set, and a test of `null`, that hold however weak the instruments are."""
+        check_number("alpha", alpha, 0, 1, strict=True)
+        check_number("null", null, -np.inf)
+        return AndersonRubin(anderson_rubin(self.result, 1 - alpha, null))
+
+    def final_prediction(self) -> pd.Series:
+        """The outcome's cross-fit plus the effect times the treatment's residual, averaged over splits."""
+        name = self.estimates.outcome
+        return on_input(self.result.first, {name: prediction.final_prediction(self.result)})[name]
+
+    def prediction_error(self) -> float:
+        """The root mean squared error of `final_prediction`."""
+        return prediction.prediction_error(self.result)
+
+    def plot_residuals(
+        self,
+        labels: Any = None,
+        *,
+        specs: str | Sequence[str] | None = None,
+        rep: int | None = None,
+        term: str | None = None,
+        data: Any = None,
+        ax: Any = None,
+    ) -> Any:
+        """The outcome's residual against the treatment's in one split, for each learner and for the fit itself."""
+        own = learner_specs(self.result.first)
+        if specs is None:
+            specs = own if len(own) == 1 else list(dict.fromkeys([*own, self.result.spec]))
+        chosen = [spec_name(spec) for spec in ([specs] if isinstance(specs, str) else specs)]
+        names = None if labels is None else self._column("labels", labels, data).to_numpy()
+        return fit_plots.residual_plot(self.result, chosen, self._split(rep), self._term(term), names, ax)
+
+    def plot_weights(self, spec: str | None = None, ax: Any = None) -> Any:
+        """The stacking weights by equation and split."""
+        return fit_plots.weights_plot(self.stacking_weights(spec), ax)
+
+    def plot_splits(self, term: str | None = None, alpha: float = 0.05, ax: Any = None) -> Any:
+        """The estimate of each split, and their median or mean."""
+        check_number("alpha", alpha, 0, 1, strict=True)
+        return fit_plots.splits_plot(self.result, self._term(term), 1 - alpha, ax)
+
+    def plot_overlap(self, rep: int | None = None, ax: Any = None) -> Any:
+        """The propensity scores of one split by arm, before clipping."""
+        return fit_plots.overlap_plot(self.result, self._split(rep), ax)
+
+    def _term(self, term: str | None) -> str:
+        if term is None:
+            return self.treatments[0]
+        check_choice("term", term, self.treatments)
+        return term
+
+    def _split(self, rep: int | None) -> int:
+        if rep is None:
+            return self.result.split_numbers[0]
+        check_count("rep", rep, 1, len(self.result.first.splits))
+        return rep - 1
+
+    def _frame(self, data: Any) -> pd.DataFrame:
+        if data is not None:
+            return as_frame(data)
+        if self._source is None:
+            raise OptionError("A loaded fit holds no data to look names up in. Pass data= too.")
+        return self._source.frame
+
+    def _column(self, option: str, given: Any, data: Any) -> pd.Series:
+        if isinstance(given, str):
+            frame = self._frame(data)
+            if given not in frame.columns:
+                raise DataError(
+                    f"The data has no column {given}.{suggestion(given, map(str, frame.columns))}"
+                )
+            given = frame[given]
+        if np.ndim(given) != 1:
+            raise OptionError(f"{option} takes one column: its name, or a value for each row of the data.")
+        return self._of_sample(option, given if isinstance(given, pd.Series) else pd.Series(given), given)
+
+    def _of_sample(self, option: str, values: Any, given: Any) -> Any:
+        """The rows of the fit's sample: by label if pandas gave the values, and otherwise by position."""
+        first = self.result.first
+        if isinstance(given, pd.Series | pd.DataFrame) and not values.index.equals(first.index):
+            wanted = first.index[first.rows]
+            if values.index.equals(wanted):
+                return values
+            if not (values.index.is_unique and first.index.is_unique and wanted.isin(values.index).all()):
+                raise DataError(f"The index of {option} does not match the rows of the data that was fitted.")
+            return values.loc[wanted]
+        if len(values) != len(first.index):
+            raise DataError(
+                f"{option} has {len(values):,} values, and the data had {len(first.index):,} rows."
+            )
+        return values.iloc[first.rows]
+
+    def _basis(self, basis: Any, data: Any) -> tuple[FloatArray, list[str]]:
+        if isinstance(basis, str) or (
+            isinstance(basis, list | tuple) and all(isinstance(b, str) for b in basis)
+        ):
+            frame = source = self._frame(data)
+        else:
+            source = basis
+            frame = pd.DataFrame(basis).rename(
+                columns=lambda name: name if isinstance(name, str) else f"b{name}"
+            )
+            basis = list(frame.columns)
+        frame = self._of_sample("the basis", frame, source).assign(
+            **{_STAND_IN: np.arange(len(self.result.first.rows))}
+        )
+        # A design needs an outcome.
+        design = build_design(make_formula([_STAND_IN], controls=basis, python_terms=True), frame)
+        block = design.blocks["controls"]
+        values = np.full((len(frame), len(block.names)), np.nan)
+        values[design.sample.rows] = block.values
+        return values, list(block.names)
