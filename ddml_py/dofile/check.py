@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,17 @@ from ddml_py.dofile.chance import Chance
 from ddml_py.dofile.errors import DoFileError
 from ddml_py.dofile.figures import Printed, by_label, by_value, find_figures, partners
 from ddml_py.dofile.interpreter import Exit, Interpreter
+from ddml_py.dofile.lines import read_statements
+from ddml_py.dofile.paths import read_text
 from ddml_py.dofile.logs import Entry, read_log
 from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.runner import PathLike, open_session, script_path
 from ddml_py.dofile.session import Session
 
 VERDICTS = ("exact", "close", "departure", "different", "not comparable", "not rerun")
-NO_SEED = "The log shows no set seed before these draws (--seed supplies it)"
+NO_SEED = "the log shows no set seed before these draws (--seed or --do supplies it)"
 _ROUNDING = Slack(2e-5, "rounding in the last digits")
+_MAY_EXPLAIN = re.compile("is not defined|had ties|left Stata's|not among the stored|capture hides")
 _SHOWS_ESTIMATES = re.compile(
     r"\b(?:di|dis\w*|l|li|list|esttab|estout|est\w* +tab\w*|mat\w* +l\w*|matlist)\b"
 )
@@ -40,6 +44,7 @@ class LogCheck:
 
     sections: tuple[tuple[str, tuple[Comparison, ...]], ...]
     failures: tuple[str, ...]
+    notes: tuple[str, ...]
 
     @property
     def counts(self) -> Counter[str]:
@@ -61,6 +66,7 @@ class LogCheck:
                 because = "" if repeated or not cause else f": {cause}"
                 lines.append(f"{line:>6}  {label[:35]:<36}{logged:>12}{ours:>12}  {verdict}{because}")
         lines += ["", "Could not be rerun:", *self.failures] if self.failures else []
+        lines += ["", "This may explain it:", *self.notes] if self.notes and not self.accepted else []
         tally = ", ".join(f"{self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[:4])
         tally += "".join(
             f", {self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[4:] if self.counts[verdict]
@@ -98,11 +104,19 @@ class Known:
 
 
 def check_log(
-    path: PathLike, data: Any = None, *, data_dir: PathLike | None = None, seed: int | None = None
+    path: PathLike,
+    data: Any = None,
+    *,
+    data_dir: PathLike | None = None,
+    seed: int | None = None,
+    do_file: PathLike | None = None,
 ) -> LogCheck:
-    """Rerun a log's commands without writing any file. `seed` is one that was set before the log was opened."""
+    """Rerun a log's commands without writing any file.
+
+    What came before the log was opened can be given: the `seed`, or the `do_file`, which runs as far as `log using`.
+    """
     log = script_path(path)
-    entries = read_log(log)
+    entries = [*(_preamble(script_path(do_file)) if do_file else ()), *read_log(log)]
     with open_session(log, data, data_dir, sandboxed=True) as session:
         session.engine = "stata"
         if seed is None:
@@ -111,7 +125,21 @@ def check_log(
             session.set_seed(seed)
         rerun = _Rerun(session)
         sections = [(_heading(entry), tuple(rerun.compare(entry))) for entry in entries]
-    return LogCheck(tuple(section for section in sections if section[1]), tuple(rerun.failures))
+    notes = [f"{place}: {note}" for place, note in session.output.notes if _MAY_EXPLAIN.search(note)]
+    return LogCheck(tuple(section for section in sections if section[1]), tuple(rerun.failures), tuple(notes))
+
+
+def _preamble(script: Path) -> list[Entry]:
+    statements = [statement for statement in read_statements(read_text(script), script.name) if statement.text]
+    opening = [at for at, statement in enumerate(statements) if re.search(r"\blog +using\b", statement.text)]
+    return [Entry([statement], shown=False) for statement in statements[: opening[0] if opening else 0]]
+
+
+def _touches(departure: str, figure: str) -> bool:
+    """Whether a departure from Stata can explain a change in this figure."""
+    if re.search(r"F statistic|sup-score|MSE|[Nn]umber of obs", departure):
+        return False
+    return figure.endswith("standard error") or not re.search(r"standard errors|cluster", departure)
 
 
 def _heading(entry: Entry) -> str:
@@ -134,6 +162,8 @@ class _Rerun:
         self.chance.start(" ".join(inner.text for outer in entry.statements for inner in outer.flattened()))
         self._run(entry)
         doubt = self.chance.finish()
+        if not entry.shown:
+            return
         text = [line for line in "".join(pieces).split("\n") if not line.startswith("note: ")]
         logged, ours = find_figures(entry.output), find_figures(list(enumerate(text)))
         for row, partner in zip(logged.tabled, partners(logged.tabled, ours.tabled, by_label), strict=True):
@@ -187,11 +217,11 @@ class _Rerun:
             return "exact", ""
         if found is None:
             return "different", ""
-        value, scale, _, posted = found
+        value, scale, name, posted = found
         gap = (abs(theirs.value - value) - theirs.rounding) / scale
         for slack in sorted((_ROUNDING, *posted.slack), key=lambda slack: slack.reach):
             if gap <= slack.reach:
                 return "close", slack.cause
-        if posted.departures:
-            return "departure", " ".join(posted.departures)
+        if departures := [text for text in posted.departures if _touches(text, name)]:
+            return "departure", " ".join(departures)
         return "different", f"by {gap:.2g} standard errors"

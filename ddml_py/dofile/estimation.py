@@ -137,10 +137,26 @@ def warnings_as_notes(session: Session) -> Iterator[None]:
         session.note(str(warning.message))
 
 
+def _recall_displaced_data(session: Session, outcome: str) -> None:
+    """A do-file that draws figures may leave its own data in memory, by which its caller means nothing."""
+    data, displaced = session.data, session.activations[-1].displaced
+    if displaced and displaced.by is data and outcome in displaced.data.variables and not session.captures:
+        if not any(name.startswith(outcome) for name in data.variables):
+            session.note(
+                f"Stata stops here: {displaced.file} left other data in memory, which has no {outcome}. "
+                "The run goes on with the data from before that do-file."
+            )
+            session.loaded = displaced.data
+
+
 def run_public(session: Session, public: PublicCall) -> tuple[Any, IntArray]:
     """The fit, and the places in the data of the rows that it used. A dry run ends here, with the call noted."""
     if session.rehearsal:
+        if public.draws:
+            public.options["seed"], remarks = session.rehearse_draws()
+            public.remarks += remarks
         session.rehearsal.translations.append((session.output.place, public))
+    _recall_displaced_data(session, public.lists["outcomes"])
     variables = Variables(session.data)
     lists = {role: variables.resolve(text, role != "effects") for role, text in public.lists.items()}
     if " " in lists["outcomes"]:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ddml_py.dofile.commands.catalogue import run_command
+from ddml_py.dofile.commands.dummies import XI_OPTIONS, with_dummies
 from ddml_py.dofile.commands.programs import set_arguments
 from ddml_py.dofile.errors import (
     MAX_NESTING,
@@ -25,7 +26,7 @@ from ddml_py.dofile.lines import Statement, read_statements
 from ddml_py.dofile.loops import foreach_items, forvalues_items, sorted_by
 from ddml_py.dofile.macros import expand
 from ddml_py.dofile.paths import file_name, read_text
-from ddml_py.dofile.session import Activation, Session
+from ddml_py.dofile.session import Activation, Displaced, Session
 from ddml_py.dofile.syntax import Call, read_options
 from ddml_py.dofile.words import first_word, integer, partition, spellings, tokens
 from ddml_py.errors import DDMLError
@@ -46,7 +47,7 @@ class LeaveLoop(Exception):
 class Interpreter:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.depth = self.passes = self.captures = self.loops = 0
+        self.depth = self.passes = self.loops = 0
         self.branch_taken: bool | None = True  # by the `if` just run; None if a dry run cannot tell
         self.after_if = False
         self.on_command: Callable[[str], None] | None = None
@@ -102,7 +103,7 @@ class Interpreter:
             session.note(f"Skipped: {reason}")
         except (DDMLError, OSError, MemoryError) as failure:
             error = statement.located(self._as_dofile_error(failure))
-            caught_later = self.captures and not isinstance(error, Unsupported)
+            caught_later = self.session.captures and not isinstance(error, Unsupported)
             if not session.rehearsal or caught_later or isinstance(error, LimitError):
                 if error is failure:
                     raise
@@ -116,7 +117,7 @@ class Interpreter:
             return failure
         if isinstance(failure, MemoryError):
             return LimitError("The command needs more memory than this computer has.")
-        if self.captures:  # Stata might have gone through with it.
+        if self.session.captures:  # Stata might have gone through with it.
             self.session.note(f"capture hides this error: {failure}")
         return DoFileError(str(failure), 603 if isinstance(failure, OSError) else 498)
 
@@ -136,12 +137,14 @@ class Interpreter:
                 run_command(self.session, Call(word, text, by=by, statement=statement))
 
     def _wrapped(self, word: str, rest: str, statement: Statement) -> bool:
-        """Run the command inside a prefix that does not change its numbers."""
-        _, colon, inner = partition(rest, ":")
-        if word not in ("xi", "version", "logout") or not colon:
+        """Run the command that follows one of these prefixes and a colon."""
+        if word not in ("xi", "version", "logout"):
+            return False
+        head, colon, inner = partition(rest, ":")
+        if not colon:
             return False
         if word == "xi":
-            self.session.note("xi makes no _I variables here: the command reads i.name itself.")
+            inner = with_dummies(self.session, inner, read_options(head, XI_OPTIONS, "xi"))
         elif word == "logout":
             self.session.note("logout writes no file here; the command after it runs.")
         self._line(inner, statement)
@@ -277,7 +280,7 @@ class Interpreter:
             output.quiet = before
 
     def _capture(self, text: str, statement: Statement) -> None:
-        self.captures += 1
+        self.session.captures += 1
         try:
             self._with_quiet(True, text, statement)
             self.session.return_code = 0
@@ -292,7 +295,7 @@ class Interpreter:
                 self.session.say(error.reason)
             self.session.return_code = error.code
         finally:
-            self.captures -= 1
+            self.session.captures -= 1
 
     def _by(self, text: str, statement: Statement, sort: bool) -> None:
         head, colon, inner = partition(text, ":")
@@ -312,10 +315,8 @@ class Interpreter:
     def _eststo(self, text: str, statement: Statement) -> None:
         head, colon, inner = partition(text, ":")
         if colon:
-            try:
+            with suppress(NeedsData):
                 self._line(inner, statement)
-            except NeedsData:
-                pass
         run_command(self.session, Call("eststo", f"eststo {head}"))
 
     @contextmanager
@@ -364,9 +365,12 @@ class Interpreter:
             return
         output = self.session.output
         before, output.quiet = output.quiet, output.quiet or kind == "run"
+        data = self.session.loaded
         try:
             with self._activation(" ".join(arguments)):
                 self.run_file(statements)
+            if data is not None and self.session.loaded is not data:
+                self.session.activations[-1].displaced = Displaced(data, self.session.loaded, source.name)
             self.session.say("end of do-file")
         finally:
             output.quiet = before

@@ -8,8 +8,9 @@ from ddml_py.dofile.errors import MAX_NESTING, DoFileError, LimitError
 from ddml_py.dofile.words import string_end
 
 _MARK = re.compile(r'/\*|(?<!\S)//|`"|"|;|\n|\Z')
+_REST_OF_LINE = re.compile(r"[ \t]*\n")
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
-_DELIMIT = re.compile(r"\s*#d(?:e|el|eli|elim|elimi|elimit)?(?!\w)[ \t]*(;?)[^\n]*\n?")
+_DELIMIT = re.compile(r"\s*# ?d(?:e|el|eli|elim|elimi|elimit)?(?!\w)[ \t]*(;?)[^\n]*\n?")
 _BRACE_LINE = re.compile(r"\s*(?:\}|(?:foreach|forv\w*|while|if|else)\b.*[^$]\{)\s*", re.DOTALL)
 _PREFIXES = r"(?:(?:cap|qui|noi)[a-z]*:? +){0,3}"
 _ENDS_WITH_END = re.compile(
@@ -92,6 +93,8 @@ def _next_command(text: str, position: int, semicolons: bool) -> tuple[str, int]
             break
         else:
             pieces.append(" " if found == "\n" else found)
+    if semicolons and (blank := _REST_OF_LINE.match(text, position)):
+        position = blank.end()
     return "" if lead == "*" else "".join(pieces).replace("\t", " ").strip(), position
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ddml_py.dofile.errors import DoFileError
@@ -22,6 +23,7 @@ class Entry:
     statements: list[Statement]
     output: list[tuple[int, str]] = field(default_factory=list)
     unreadable: str = ""
+    shown: bool = True  # False if it ran before the log was opened
 
     @property
     def failed(self) -> bool:
@@ -115,10 +117,10 @@ class _Reader:
         number = self.lines[self.at][0]
         lines = self._continuations()
         text = lines[0][start:]
-        for previous, line in zip(lines, lines[1:], strict=False):
+        for previous, line in pairwise(lines):
             text += ("" if self._wraps(text, previous) else "\n") + line[2:]
         statements = list(scan(text + "\n", self.file, number, self.semicolons))
-        if delimit := re.match(r"\s*#d\w*\s*(;?)", text):
+        if delimit := re.match(r"\s*# ?d\w*\s*(;?)", text):
             self.semicolons = bool(delimit.group(1))
         if size := re.match(r"\s*set +linesize +(\d{1,4})", text):
             self.width = int(size.group(1))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,14 @@ _SYSTEM_VALUES: dict[str, Value] = {
 }
 
 
+class Displaced(NamedTuple):
+    """The data that a called do-file replaced, and what it left instead."""
+
+    data: Dataset
+    by: Dataset | None
+    file: str
+
+
 @dataclass
 class Activation:
     """What belongs to one running do-file or program."""
@@ -46,6 +54,7 @@ class Activation:
     returns: dict[str, Value] = field(default_factory=dict)
     temporary: list[str] = field(default_factory=list)
     preserved: Dataset | None = None
+    displaced: Displaced | None = None
 
 
 class Output:
@@ -77,11 +86,13 @@ class Output:
 class Rehearsal:
     """What a dry run gathers: for each statement, whether it would run, be skipped or stop, and why."""
 
+    minds_files: bool = True  # whether a data file that is absent, or an output file that exists, is a stop
     verdicts: dict[tuple[str, int, str], tuple[str, str]] = field(default_factory=dict)
     translations: list[tuple[str, Any]] = field(
         default_factory=list
     )  # each estimation's place and public call
     panel: str = ""
+    drawn: bool = False  # since the last seed
     in_doubt: int = 0  # how many of the open blocks might not run at all
 
     def record(self, statement: Statement, verdict: str, reason: str) -> None:
@@ -120,6 +131,7 @@ class Session:
         self.tables: dict[str, list[Any]] = {}
         self.models: dict[str, Any] = {}
         self.return_code = 0
+        self.captures = 0  # how many `capture` prefixes are open
         self.default_storage = "float"
         self.engine = "fast"
         self.on_post: Callable[[Posted], None] | None = None
@@ -152,6 +164,10 @@ class Session:
         if self.rehearsal:
             raise NeedsData
 
+    def promise_file(self, name: str, replace: bool) -> None:
+        if self.rehearsal and self.rehearsal.minds_files:
+            self.paths.promise(name, replace)
+
     def has_variable(self, name: str) -> bool:
         return not self.rehearsal and name in self.data.variables
 
@@ -163,20 +179,29 @@ class Session:
         if not 0 <= seed < 2**31:
             raise DoFileError(f"A seed is a whole number from 0 to {2**31 - 1}, not {seed}.")
         self.seed, self.running_stream, self.off_stream = seed, None, ""
+        if self.rehearsal:
+            self.rehearsal.drawn = False
 
     def stream(self) -> Stream:
         """The one random stream of the run, for a command that is about to draw from it."""
         if self.data.tied_sort:
             self.note("An earlier sort had ties, which Stata orders at random, so rows may get other draws.")
         if self.old_generator:
-            self.leave_stream("Under a version before 14 Stata uses an older generator")
+            self.leave_stream("under a version before 14, Stata uses an older generator")
         if self.running_stream is None:
             self.running_stream = Stream(self.seed)
         return self.running_stream
 
+    def rehearse_draws(self) -> tuple[int, list[str]]:
+        """For a translation: the seed in force, and a remark if the stream has already moved on from it."""
+        assert self.rehearsal is not None
+        moved, self.rehearsal.drawn = self.rehearsal.drawn, True
+        remark = "the do-file has drawn since its last seed. One ddml_py.Stream, given as every call's seed, runs on too"
+        return self.seed, [remark] * moved
+
     def leave_stream(self, reason: str) -> None:
         self.off_stream = reason
-        self.note(f"{reason}: the random stream has left Stata's until the next set seed.")
+        self.note(f"The random stream has left Stata's until the next set seed: {reason}.")
 
     def set_returned(self, values: dict[str, Value]) -> None:
         self.returned, self.returned_lost_to = values, ""

@@ -5,6 +5,7 @@ import numpy as np
 from ddml_py.dofile.commands import (  # noqa: F401
     combine,
     datafiles,
+    dummies,
     egen,
     labels,
     lasso,
@@ -29,7 +30,6 @@ from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
 from ddml_py.dofile.words import first_word
-from ddml_py.errors import suggestion
 
 
 def run_command(session: Session, call: Call) -> None:
@@ -53,8 +53,7 @@ def _unknown(line: str) -> Unsupported:
         return Unsupported(f"This form of {word} is not supported. The runner has: {', '.join(family)}.", 199)
     return Unsupported(
         f"The command '{word or line[:20]}' is not supported, and it could change the data or a result. "
-        f"Remove it, or run that step in Stata and pass its result by --data."
-        f"{suggestion(word, {entry.name for entry in COMMANDS.values()})}",
+        "Remove it, or run that step in Stata and pass its result by --data.",
         199,
     )
 

@@ -31,6 +31,8 @@ def fetch(session: Session, name: str, reader: Callable[[Path | str], Dataset] =
     """A data file of the script. A dry run only looks for it."""
     if (held := session.held_data.get(session.paths.absolute(name))) is not None:
         return held.copy()
+    if session.rehearsal and not session.rehearsal.minds_files:
+        session.need_data()
     source = session.paths.source(name)
     session.need_data()
     return reader(source)
@@ -218,8 +220,7 @@ def type_in(session: Session, call: Call) -> None:
 def save(session: Session, call: Call) -> None:
     name = file_name(call.main, ".dta")
     path, replace = session.paths.absolute(name), "replace" in call.options
-    if session.rehearsal:
-        session.paths.promise(name, replace)
+    session.promise_file(name, replace)
     data = session.data
     if path.parent == session.paths.scratch:  # A temporary file need not leave memory.
         if path in session.held_data and not replace:
@@ -260,8 +261,7 @@ def _write_dta(data: Dataset, path: Path) -> None:
 def export_delimited(session: Session, call: Call) -> None:
     name = file_name(call.using or call.main, ".out" if call.name == "outsheet" else ".csv")
     delimiter = _delimiter(call.options, "\t" if call.name == "outsheet" else ",")
-    if session.rehearsal:
-        session.paths.promise(name, "replace" in call.options)
+    session.promise_file(name, "replace" in call.options)
     data = session.data.copy()
     data.take(chosen_rows(session, call))
     data.select(variable_names(data, call.main if call.using and call.main else "_all"))

@@ -33,17 +33,18 @@ _ACROSS: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
 }
 _OLD_NAMES = {"sum": "total", "rmean": "rowmean", "rsum": "rowtotal", "rmiss": "rowmiss", "rmax": "rowmax"}
 _OPTIONS_BY_FUNCTION = {
-    **dict.fromkeys(("mean", "median", "sd", "min", "max", "count", "iqr", "std", "rank"), ""),
+    **dict.fromkeys(("mean", "median", "sd", "min", "max", "count", "iqr", "std"), ""),
     **dict.fromkeys(_ACROSS, ""),
     **dict.fromkeys(("total", "rowtotal", "tag"), "missing"),
     "group": "missing label",
+    "rank": "track field unique",
     "pctile": "p",
     "cut": "group at icodes",
     "concat": "punct",
 }
 
 
-@command("egen, gegen", "main if in by", "by() Missing Label p() Group() at() ICodes Punct()")
+@command("egen, gegen", "main if in by", "by() Missing Label p() Group() at() ICodes Punct() Track Field Unique")
 def egen(session: Session, call: Call) -> None:
     target, expression = assignment(call)
     storage, name, _ = new_variable(target)
@@ -84,7 +85,8 @@ def _of_column(call: Call, function: str, values: FloatArray, groups: IntArray) 
                 (values - by_group("mean", values, groups)[groups]) / by_group("sd", values, groups)[groups]
             )
     if function == "rank":
-        return pd.Series(values).groupby(groups).rank().to_numpy()
+        ties = "first" if "unique" in call.options else "min" if call.options.keys() & {"track", "field"} else "average"
+        return pd.Series(values).groupby(groups).rank(ties, ascending="field" not in call.options).to_numpy()
     if function == "cut":
         return _cut(call, values)
     statistic = {"total": "sum", "pctile": f"p{number(call.options.get('p', '50')):g}"}.get(

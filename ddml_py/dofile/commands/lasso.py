@@ -25,6 +25,7 @@ from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options, read_options
 from ddml_py.dofile.words import bound_words, integer, number, numlist, partition
+from ddml_py.report.coefficients import coefficient_table, note_lines
 
 _SOLVER = "tolopt() tolzero() MAXIter() PREStd sqrt NOCONStant"
 RIGOROUS = f"""{_SOLVER} Robust c() c0() gamma() lambda0() LALTernative XDEPendent NUMSim() CORRNumber() MAXPSIIter()
@@ -70,7 +71,7 @@ def _public(session: Session, call: Call, lists: dict[str, str], options: Option
     public.draws = call.name == "cvlasso" and not given.keys() & {"foldvar", "rolling"}
     if given.keys() & {"xdependent", "supscore", "testonly"} or given.get("ssmethod") == "simulate":
         public.draws = True
-        public.remarks.append("Its simulated normal draws are valid, but not Stata's")
+        public.remarks.append("its simulated normal draws are valid, but not Stata's")
     return public
 
 
@@ -250,4 +251,16 @@ def dsregress(session: Session, call: Call) -> None:
     }
     public = PublicCall("pdslasso", lists, options, call, draws=penalty != "plugin")
     public.remarks += ["dsregress draws its folds by a rule that is not public"] * public.draws
-    _select(session, public)
+    posted = _run(session, public)
+    count = len(posted.fit.result.roles["exogenous"])
+    whole = posted.estimates
+    effects = replace(whole, terms=whole.terms[:count], coef=whole.coef[:count], vcov=whole.vcov[:count, :count])
+    selected = [*posted.fit.selected, *posted.fit.result.roles.get("partialled_controls", ())]
+    results = {name: x for name, x in posted.results.items() if name not in ("b", "V")}
+    results |= {"controls_sel": " ".join(selected), "k_controls_sel": float(len(selected))}
+    heading = [
+        f"\n{'Double-selection linear model':<38}Number of obs               = {whole.nobs:>10,}",
+        f"{'':<38}Number of selected controls = {len(selected):>10,}\n",
+    ]
+    text = "\n".join([*heading, *coefficient_table(effects), *note_lines(effects)])
+    publish(session, replace(posted, estimates=effects, results=results, printed=lambda: text))

@@ -141,7 +141,9 @@ def _take_options(session: Session, given: Call, described: list[tuple[str, str 
             raise DoFileError(f"The program needs the option {full}.")
         kind, default = first_word(detail or "")
         value = options.get(full, default if kind in ("integer", "real") else "")
-        if detail is None:
+        if kind == "passthru":
+            session.locals[full] = value and f"{full}({value})"
+        elif detail is None:
             session.locals[full[2:] if patterns[name] != name else full] = full if full in options else ""
         else:
             is_list = kind in ("varlist", "varname")

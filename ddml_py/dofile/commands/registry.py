@@ -1,6 +1,7 @@
 """The table of commands, and what each accepts."""
 
 import itertools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -30,6 +31,8 @@ class Command:
     def read(self, session: Session, call: Call) -> Call:
         if call.by and not self.takes & {"by", "repeat"}:
             raise Unsupported(f"{self.name} cannot be combined with by here.", 190)
+        if session.rehearsal and (self.name == "sample" or re.search(r"\b(?:r?uniform|rnormal|rbinomial)\w*\(", call.text)):
+            session.rehearsal.drawn = True
         if "text" in self.takes:
             return call
         cut_clauses(call)

@@ -48,12 +48,14 @@ def _regress(session: Session, call: Call, effects: str = "", **options: Any) ->
         return
     lists = read_roles(call.main)
     lists["treatments"] = f"{lists['treatments']} {lists.pop('controls')}".strip()
-    if lists["endogenous"] and "iv" not in call.name:
+    if lists["endogenous"] and not call.name.startswith("iv"):
         raise DoFileError(f"{call.name} takes no instruments. Use ivregress or ivreg2.")
     if "=" in effects or "c." in effects:
         raise Unsupported("absorb() is supported without saved effects and without slopes.")
     options |= read_variance(call) | ({"noconstant": True} if "noconstant" in call.options else {})
-    fit, rows = run_public(session, PublicCall("regress", lists | {"effects": effects}, options, call))
+    public = PublicCall("regress", lists | {"effects": effects}, options, call)
+    fit, rows = run_public(session, public)
+    _show_first_stages(session, public, fit.result.endogenous, rows)
     posted = Posted(
         fit,
         fit.estimates,
@@ -68,6 +70,18 @@ def _regress(session: Session, call: Call, effects: str = "", **options: Any) ->
         session,
         replace(posted, predict=lambda data, asked: _predict(posted, regressors, data, " ".join(asked))),
     )
+
+
+def _show_first_stages(session: Session, public: PublicCall, endogenous: tuple[str, ...], rows: IntArray) -> None:
+    lists, asked = public.lists, public.call.options
+    targets = [*endogenous] * ("first" in asked) + [lists["outcomes"]] * ("rf" in asked)
+    order = ("treatments", "instruments")[:: 1 if public.call.name == "ivregress" else -1]
+    call = replace(public.call, condition="", span="", within=np.isin(np.arange(session.data.size), rows))
+    for target in () if session.output.quiet else targets:
+        stage = {"outcomes": target, "treatments": " ".join(lists[role] for role in order), "effects": lists["effects"]}
+        fit = run_public(session, PublicCall("regress", stage, public.options | {"small": True}, call))[0]
+        session.observe(Posted(fit, fit.estimates, {}, rows, fit.__str__))
+        session.say(f"\nRegression of {target} on the instruments:\n{fit}")
 
 
 def _predict(posted: Posted, regressors: str, data: Dataset, kind: str) -> FloatArray:
@@ -97,7 +111,8 @@ def _by_identity(data: Dataset, identities: IntArray, values: FloatArray) -> Flo
 
 @command("REGress", ESTIMATOR, f"{VARIANCE} NOConstant hc2 hc3 Absorb()", TABLE_LOOKS)
 def regress(session: Session, call: Call) -> None:
-    call.options |= {"vce": kind for kind in ("hc2", "hc3") if kind in call.options}
+    for kind in call.options.keys() & {"hc2", "hc3"}:
+        call.options["vce"] = kind
     effects = call.options.get("absorb", "")
     _regress(session, call, effects, **({"absorb_as": "areg"} if effects else {}))
 
@@ -129,7 +144,7 @@ def xtreg(session: Session, call: Call) -> None:
     _regress(session, call, call.options.get("i") or panel_variable(session), absorb_as="xtreg")
 
 
-@command("ivregress", ESTIMATOR, f"{VARIANCE} NOConstant small", f"{TABLE_LOOKS} first")
+@command("ivregress", ESTIMATOR, f"{VARIANCE} NOConstant small first", TABLE_LOOKS)
 def ivregress(session: Session, call: Call) -> None:
     method, call.main = first_word(call.main)
     if method not in ("", "2sls"):
@@ -140,8 +155,8 @@ def ivregress(session: Session, call: Call) -> None:
 @command(
     "ivreg2, ivreghdfe, ivreg",
     ESTIMATOR,
-    f"{VARIANCE} NOConstant SMall Absorb()",
-    f"{TABLE_LOOKS} First FFirst rf NOID NOFOoter endog() orthog()",
+    f"{VARIANCE} NOConstant SMall Absorb() First rf",
+    f"{TABLE_LOOKS} FFirst NOID NOFOoter endog() orthog()",
 )
 def ivreg2(session: Session, call: Call) -> None:
     effects = call.options.get("absorb", "")

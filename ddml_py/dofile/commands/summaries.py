@@ -1,19 +1,22 @@
 """`summarize`, `count`, `levelsof` and `tabulate`."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import Dataset, is_missing, ranks
-from ddml_py.dofile.errors import MAX_MATRIX_CELLS, UNKNOWN, DoFileError, check_limit
+from ddml_py.dofile.dataset import Dataset, blank, is_missing, ranks
+from ddml_py.dofile.errors import MAX_MATRIX_CELLS, UNKNOWN, DoFileError, Unsupported, check_limit
 from ddml_py.dofile.expressions import chosen_rows, numeric_column
 from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.statistics import percentiles
 from ddml_py.dofile.syntax import Call
 from ddml_py.dofile.values import finite
-from ddml_py.dofile.varlists import required_names, variable_names, with_shifted
+from ddml_py.dofile.varlists import required_names, terms, variable_names, with_shifted
 from ddml_py.dofile.words import numlist, unquote
+from ddml_py.formula.terms import plain_term
 from ddml_py.report.numbers import abbreviated, general
 
 _PERCENTS = (1, 5, 10, 25, 50, 75, 90, 95, 99)
@@ -51,21 +54,32 @@ def _moments(values: FloatArray, weights: FloatArray, call: Call) -> dict[str, f
     return {name: float(finite(value)) for name, value in results.items()}
 
 
+def _columns(data: Dataset, listed: str) -> Iterator[tuple[str, FloatArray]]:
+    """Each variable's numbers, each time-series term's, and each level of a factor as a dummy."""
+    extra: dict[str, FloatArray] = {}
+    if "." not in listed:
+        found = list(map(plain_term, variable_names(data, listed)))
+    else:
+        found = list(terms(data, with_shifted(data, listed, extra), extra))
+    for term in found:
+        name = term.variables[0]
+        if term.joint:
+            raise Unsupported("summarize is supported without interactions.")
+        values = extra[name] if name in extra else blank("double", data.size) if data[name].is_text else data[name].values
+        if term.plain:
+            yield name, values
+            continue
+        level = term.parts[0].level
+        for value in np.unique(values[~np.isnan(values)]) if level is None else [level]:
+            yield f"{value:g}.{name}", (values == value) + 0 * values
+
+
 @command("SUmmarize", "main if in weight repeat", "Detail MEANonly", "Format SEParator()")
 def summarize(session: Session, call: Call) -> None:
     data, rows = session.data, chosen_rows(session, call)
     weights, lines = _weights(session, call)[rows], []
-    columns: dict[str, np.ndarray] = {}
-    listed = with_shifted(data, call.main or "_all", columns)
-    for k, name in enumerate(
-        listed.replace("(", " ").replace(")", " ").split() if columns else variable_names(data, listed)
-    ):
-        is_text = name not in columns and data[name].is_text
-        values = (
-            np.full(len(rows), np.nan)
-            if is_text
-            else (columns[name] if name in columns else data[name].values)[rows]
-        )
+    for k, (name, column) in enumerate(_columns(data, call.main or "_all")):
+        values = column[rows]
         results = _moments(values, weights, call)
         session.set_returned(dict(results))
         if "detail" in call.options:

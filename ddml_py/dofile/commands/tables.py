@@ -167,8 +167,8 @@ def estimates_table(session: Session, call: Call) -> None:
     layout, statistics = _figures(call), _statistics(call)
     kind = next((_FORMATS[name] for name in (*options, options.get("style", "")) if name in _FORMATS), "")
     name = file_name(call.using, f".{kind or 'txt'}") if call.using else ""
-    if name and session.rehearsal and "append" not in options:
-        session.paths.promise(name, "replace" in options)
+    if name and "append" not in options:
+        session.promise_file(name, "replace" in options)
     named = named_estimates(session, call.main or default or ".")
     columns, renames = list(named.values()), _pairs(options.get("rename", ""))
     layout |= _selection(session, options, columns, renames)
