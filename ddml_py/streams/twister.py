@@ -65,13 +65,18 @@ def stata_uniforms(state: State64, skipped: int, out: FloatArray) -> None:
         out[i] = np.int64(next64(state) >> u64(11)) * 2.0**-53
 
 
+@inlined
+def seeded32(previous: np.uint32, place: int) -> np.uint32:
+    return u32(u32(1812433253) * (previous ^ (previous >> u32(30))) + u32(place))
+
+
 @subkernel
 def seed32(state: State32, seed: int) -> None:
     """Start MT19937, as NumPy's `RandomState(seed)` does."""
     word = u32(seed)
     for i in range(WORDS32):
         state[i] = word
-        word = u32(u32(1812433253) * (word ^ (word >> u32(30))) + u32(i + 1))
+        word = seeded32(word, i + 1)
     state[WORDS32] = WORDS32
 
 
@@ -90,7 +95,7 @@ def tempered32(word: np.uint32) -> np.uint32:
 
 
 @subkernel
-def _twist32(state: State32) -> None:
+def twist32(state: State32) -> None:
     for i in range(227):
         state[i] = mixed32(state[i], state[i + 1], state[i + 397])
     for i in range(396):
@@ -102,7 +107,7 @@ def _twist32(state: State32) -> None:
 @inlined
 def next32(state: State32) -> np.uint32:
     if state[WORDS32] == WORDS32:
-        _twist32(state)
+        twist32(state)
     word = state[state[WORDS32]]
     state[WORDS32] += u32(1)
     return tempered32(word)

@@ -69,13 +69,13 @@ class Boosting(TreeOptions):
             residuals=np.empty(size),
             stage_weights=weights.copy(),
             leaf_sums=np.empty(4 * most_leaves),
+            state=draws.empty_states(),
             learning_rate=float(self.learning_rate),
             sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
             classify=bool(self.classify),
         )
         room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, size, limits.depth)
         sorter = sorting.empty_sorter(0 if columns.presorted else size)
-        twister = draws.empty_twister()
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
-            stages.add_stages(*room, sorter, columns, booster, twister, limits, int(job.seed), first, last)
+            stages.add_stages(*room, sorter, columns, booster, limits, int(job.seed), first, last)
         return booster.scores[size:]

@@ -1,108 +1,78 @@
 """The draws of NumPy's `RandomState` that scikit-learn's ensembles make, inside kernels."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from ddml_py.arrays import IntArray
-from ddml_py.jit import inlined, subkernel
+from ddml_py.arrays import FloatArray
+from ddml_py.jit import in_place
+from ddml_py.streams.twister import WORDS32, State32, next32, seeded32, tempered32, twist32
 
-WORDS = 624
 BATCH = 16
 """Seeding is a chain of 624 steps, so a forest seeds this many trees side by side."""
 
-_LAG = 397
 _SEED_LIMIT = 2**31 - 1
 
 
-class Twister(NamedTuple):
-    """The 32-bit Mersenne Twister."""
-
-    state: NDArray[np.uint32]
-    words: NDArray[np.uint32]
-    """The current block of output."""
-    used: IntArray
-    """One number: how many of `words` are spent."""
+def empty_states(count: int = 1) -> State32:
+    """Room for generators that have yet to be seeded."""
+    return np.empty((WORDS32 + 1) * count, np.uint32)
 
 
-def empty_twister() -> Twister:
-    """A generator that has yet to be seeded."""
-    return Twister(np.empty(WORDS + 1, np.uint32), np.empty(WORDS, np.uint32), np.empty(1, np.int64))
-
-
-@inlined
-def _next_seed_word(word: int, place: int) -> np.uint32:
-    return np.uint32(1812433253 * (word ^ (word >> 30)) + place)
-
-
-@subkernel
-def seed(twister: Twister, value: int) -> None:
-    """Start as `RandomState(value)` does."""
-    twister.state[0] = value
-    for place in range(1, WORDS):
-        twister.state[place] = _next_seed_word(twister.state[place - 1], place)
-    twister.used[0] = WORDS
-
-
-@subkernel
-def seed_batch(states: NDArray[np.uint32]) -> None:
-    """Turn the `BATCH` seeds at the head of `states` into as many interleaved states."""
-    for place in range(1, WORDS):
-        for member in range(BATCH):
-            states[place * BATCH + member] = _next_seed_word(states[(place - 1) * BATCH + member], place)
-
-
-@inlined
-def restart(twister: Twister, states: NDArray[np.uint32], member: int) -> None:
-    """Start from one of the states of `seed_batch`."""
-    for place in range(WORDS):
-        twister.state[place] = states[place * BATCH + member]
-    twister.used[0] = WORDS
-
-
-@inlined
-def _twisted(word: int, following: int) -> int:
-    return ((word & 0x80000000 | following & 0x7FFFFFFF) >> 1) ^ ((following & 1) * 0x9908B0DF)
-
-
-@subkernel
-def refill(twister: Twister) -> None:
-    """Make the next block of words."""
-    state = twister.state
-    for i in range(WORDS - _LAG):
-        state[i] = state[i + _LAG] ^ _twisted(state[i], state[i + 1])
-    state[WORDS] = state[0]
-    for i in range(WORDS - _LAG, WORDS):
-        state[i] = state[i + _LAG - WORDS] ^ _twisted(state[i], state[i + 1])
-    for i in range(WORDS):
-        word = state[i] ^ (state[i] >> 11)
-        word ^= word << 7 & 0x9D2C5680
-        word ^= word << 15 & 0xEFC60000
-        twister.words[i] = word ^ (word >> 18)
-    twister.used[0] = 0
-
-
-@subkernel
-def next_word(twister: Twister) -> int:
-    """The next 32 bits."""
-    if twister.used[0] == WORDS:
-        refill(twister)
-    twister.used[0] += 1
-    return int(twister.words[twister.used[0] - 1])
-
-
-@subkernel
-def next_seed(twister: Twister) -> int:
+@in_place
+def next_seed(state: State32) -> int:
     """`randint(2**31 - 1)`, by which an ensemble seeds a tree, and a tree its order of columns."""
     value = _SEED_LIMIT
     while value == _SEED_LIMIT:
-        value = next_word(twister) & _SEED_LIMIT
+        value = int(next32(state)) & _SEED_LIMIT
     return value
 
 
-@inlined
-def next_uniform(twister: Twister) -> float:
+@in_place
+def next_uniform(state: State32) -> float:
     """`random_sample()`."""
-    high = next_word(twister) >> 5
-    return (high << 26 | next_word(twister) >> 6) / 2.0**53
+    bits = 0
+    for kept in (27, 26):
+        bits = bits << kept | int(next32(state)) >> (32 - kept)
+    return bits / 2.0**53
+
+
+@in_place
+def start_tree(state: State32, number: int, seeder: State32, batch: State32) -> None:
+    """Seed `state` for a forest's next tree. `batch` holds the states of `BATCH` trees, interleaved."""
+    if number % BATCH == 0:
+        for member in range(BATCH):
+            batch[member] = next_seed(seeder)
+        for place in range(1, WORDS32):
+            for member in range(BATCH):
+                batch[place * BATCH + member] = seeded32(batch[(place - 1) * BATCH + member], place)
+    for place in range(WORDS32):
+        state[place] = batch[place * BATCH + number % BATCH]
+    state[WORDS32] = WORDS32
+
+
+@in_place
+def count_even_draws(state: State32, size: int, draws: int, counts: FloatArray) -> None:
+    """Add to `counts` how often each value comes up in `randint(size, size=draws)`."""
+    mask = 0
+    while mask < size - 1:
+        mask = 2 * mask + 1
+    used = np.int64(state[WORDS32])
+    while draws > 0:
+        if used == WORDS32:
+            twist32(state)
+            used = np.int64(0)
+        pick = np.int64(tempered32(state[used])) & mask
+        accepted = pick < size
+        counts[pick - size * (not accepted)] += accepted
+        draws -= accepted
+        used += 1
+
+
+@in_place
+def weighted_pick(chances: FloatArray, size: int, uniform: float) -> int:
+    """The first of the running `chances` that exceeds a uniform draw."""
+    pick = 0
+    while size > 1:
+        half = size >> 1
+        pick += half * (chances[pick + half - 1] <= uniform)
+        size -= half
+    return pick

@@ -55,11 +55,13 @@ class Forest(TreeOptions):
             train=np.array(job.train, np.int64),
             target=(target - units.origin) / units.scale,
             weights=np.ones(size) if weights is None else weights,
-            chances=np.empty(0) if weights is None else _running_chances(weights),
+            chances=np.empty(0) if weights is None else running_chances(weights),
             predict=np.array(job.predict, np.int64),
             leaves=np.empty(len(job.predict), np.int32),
             totals=np.zeros(len(job.predict)),
-            states=np.empty(draws.WORDS * draws.BATCH, np.uint32),
+            seeder=draws.empty_states(),
+            batch=draws.empty_states(draws.BATCH),
+            state=draws.empty_states(),
             draws=self._sample_size(size, weights),
             weighted=weights is not None,
         )
@@ -71,11 +73,8 @@ class Forest(TreeOptions):
         members = _most_distinct(size, bag.draws) if self.bootstrap else size
         room = tree.empty_tree(members), workspace.empty_workspace(columns, members, limits.depth)
         sorter = sorting.empty_sorter(0 if columns.presorted else members)
-        twisters = draws.empty_twister(), draws.empty_twister()
         for first, last in stretches(self.n_estimators, max(columns.rows, bag.draws), columns.width):
-            bagging.add_trees(
-                *room, sorter, columns, bag, *twisters, limits, scoring, int(job.seed), first, last
-            )
+            bagging.add_trees(*room, sorter, columns, bag, limits, scoring, int(job.seed), first, last)
         return bag.totals / self.n_estimators * units.scale + units.origin
 
 
@@ -83,7 +82,8 @@ def _is_whole(values: FloatArray) -> bool:
     return bool((values == np.rint(values)).all())
 
 
-def _running_chances(weights: FloatArray) -> FloatArray:
+def running_chances(weights: FloatArray) -> FloatArray:
+    """The chance that a draw in proportion to the weights falls on each row or one before it."""
     chances = np.cumsum(weights / weights.sum())
     return chances / chances[-1]
 

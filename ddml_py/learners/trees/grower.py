@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import subkernel
+from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.pointers import offset, record_at
@@ -27,7 +27,7 @@ Sums = tuple[float, float, float, bool]
 """The sums of wy, w and wy² over a node, and whether its targets differ."""
 
 
-@subkernel
+@in_place
 def _move_members(space: Workspace, entries: IntArray, start: int, end: int, depth: int) -> Sums:
     """Move the members named by `entries` to the places of a new node at `depth`."""
     old, new = (~depth & 1) * space.capacity, (depth & 1) * space.capacity
@@ -46,7 +46,7 @@ def _move_members(space: Workspace, entries: IntArray, start: int, end: int, dep
     return total, weight, squares, varies
 
 
-@subkernel
+@in_place
 def _root_sums(space: Workspace, members: int) -> Sums:
     total = weight = squares = 0.0
     varies = False
@@ -57,7 +57,7 @@ def _root_sums(space: Workspace, members: int) -> Sums:
     return total, weight, squares, varies
 
 
-@subkernel
+@in_place
 def _split_lanes(
     space: Workspace, width: int, start: int, middle: int, end: int, depth: int, constants: int
 ) -> None:
@@ -80,7 +80,7 @@ def _split_lanes(
                 right += not goes_left
 
 
-@subkernel
+@in_place
 def _loses(node: Any, left: Sums, right: Sums, root_weight: float, gini: bool) -> bool:
     """Whether rounding makes a split that gains nothing look like a loss, which scikit-learn refuses."""
     contrast = left[0] * node.weight - node.total * left[1]
@@ -92,7 +92,7 @@ def _loses(node: Any, left: Sums, right: Sums, root_weight: float, gini: bool) -
     return node.weight / root_weight * gain + _EPSILON < 0
 
 
-@subkernel
+@in_place
 def _add_node(
     tree: Tree,
     slot: Any,
@@ -114,7 +114,7 @@ def _add_node(
     return may_split and squares / weight - mean * mean > _EPSILON
 
 
-@subkernel
+@in_place
 def grow(
     tree: Tree,
     space: Workspace,

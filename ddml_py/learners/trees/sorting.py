@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import subkernel
+from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.pointers import offset
 
@@ -29,7 +29,7 @@ def empty_sorter(capacity: int) -> Sorter:
     return Sorter(np.empty(2 * capacity, np.int64), np.empty(2**_WIDEST_DIGIT, np.int32), capacity)
 
 
-@subkernel
+@in_place
 def sort_rows(sorter: Sorter, columns: Columns, column: int, rows: NDArray[np.int32], count: int) -> IntArray:
     """Sorted keys that hold a row's rank in the high half, and its place in `rows` in the low half."""
     ranks = offset(columns.ranks, column * columns.rows)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import inlined, subkernel
+from ddml_py.jit import in_place, inlined
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.pointers import offset
 from ddml_py.learners.trees.scaling import GAP
@@ -45,7 +45,7 @@ def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> 
     return highest <= lowest + GAP
 
 
-@subkernel
+@in_place
 def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, state: int) -> tuple[int, int]:
     """Draw the columns that a node tries into `space.chosen`. Returns their count and the generator's state.
 
@@ -78,7 +78,7 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
     return chosen, state
 
 
-@subkernel
+@in_place
 def sorted_entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
     """The node's part of a column's lane, which is made on the spot unless the lanes are kept."""
     if columns.presorted:
@@ -92,7 +92,7 @@ def sorted_entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any
     return keys
 
 
-@subkernel
+@in_place
 def impurity(total: float, weight: float, squares: float, gini: bool) -> float:
     """The Gini index of a 0/1 target, or else the variance."""
     if gini:
@@ -100,7 +100,7 @@ def impurity(total: float, weight: float, squares: float, gini: bool) -> float:
     return squares / weight - (total / weight) * (total / weight)
 
 
-@subkernel
+@in_place
 def best_split(
     space: Workspace,
     sorter: Sorter,
@@ -139,7 +139,7 @@ def best_split(
     return best_column, best_count
 
 
-@subkernel
+@in_place
 def _score(
     left_total: float, left_weight: float, right_total: float, right_weight: float, gini: bool
 ) -> float:

@@ -9,7 +9,6 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.draws import Twister
 from ddml_py.learners.trees.grower import grow
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.pointers import pointers
@@ -17,6 +16,7 @@ from ddml_py.learners.trees.sorting import Sorter
 from ddml_py.learners.trees.splits import Scoring
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves
 from ddml_py.learners.trees.workspace import Workspace, fill_root
+from ddml_py.streams.twister import State32, seed32
 
 _FLAT = 1e-150
 """A leaf whose mean curvature is below this takes no step."""
@@ -36,6 +36,7 @@ class Booster(NamedTuple):
     """`weights`, with zeros for the rows left out of the current stage."""
     leaf_sums: FloatArray
     """Pairs by node: the sums of weight and of weighted curvature."""
+    state: State32
     learning_rate: float
     sampled: int
     """How many rows each stage draws, or 0 for all."""
@@ -43,10 +44,10 @@ class Booster(NamedTuple):
 
 
 @in_place
-def _subsample(booster: Booster, size: int, twister: Twister) -> None:
+def _subsample(booster: Booster, size: int) -> None:
     wanted = booster.sampled
     for i in range(size):
-        taken = draws.next_uniform(twister) * (size - i) < wanted
+        taken = draws.next_uniform(booster.state) * (size - i) < wanted
         booster.stage_weights[i] = booster.weights[i] * taken
         wanted -= taken
 
@@ -86,7 +87,6 @@ def add_stages(
     sorter: Sorter,
     columns: Columns,
     booster: Booster,
-    twister: Twister,
     limits: Limits,
     seed: int,
     first: int,
@@ -95,13 +95,13 @@ def add_stages(
     """Add stages `first` to `last - 1` to `booster.scores`. Calls must follow in order."""
     size, followed = len(booster.target), len(booster.rows)
     tree_, space_, sorter_, columns_ = pointers(tree), pointers(space), pointers(sorter), pointers(columns)
-    booster_, twister_ = pointers(booster), pointers(twister)
+    booster_ = pointers(booster)
     if first == 0:
-        draws.seed(twister_, seed)
+        seed32(booster_.state, seed)
     for _ in range(first, last):
         if booster_.sampled > 0:
-            _subsample(booster_, size, twister_)
-        column_seed = draws.next_seed(twister_)
+            _subsample(booster_, size)
+        column_seed = draws.next_seed(booster_.state)
         _update_residuals(booster_, size)
         members = fill_root(space_, columns_, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:

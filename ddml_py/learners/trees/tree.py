@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import subkernel
+from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
 
 LEAF = 0
@@ -34,7 +34,7 @@ def empty_tree(most_leaves: int) -> Tree:
     )
 
 
-@subkernel
+@in_place
 def find_leaves(tree: Tree, columns: Columns, rows: IntArray, count: int, leaves: NDArray[np.int32]) -> None:
     """Put the leaf of each of `count` rows in `leaves`.
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import inlined, subkernel
+from ddml_py.jit import in_place, inlined
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.pointers import offset
 
@@ -71,13 +71,13 @@ def empty_workspace(columns: Columns, most_members: int, most_depth: int) -> Wor
     )
 
 
-@subkernel
+@in_place
 def entry(value: np.float32, place: int) -> int:
     """An entry of a lane."""
     return np.int64(np.float32(value).view(np.int32)) << 32 | place
 
 
-@subkernel
+@in_place
 def value_of(entry: int) -> np.float32:
     """The value in an entry of a lane."""
     return np.int32(entry >> 32).view(np.float32)
@@ -89,7 +89,7 @@ def lane_of(space: Workspace, column: int, depth: int) -> IntArray:
     return offset(space.lanes, (column + (depth & 1)) * space.capacity)
 
 
-@subkernel
+@in_place
 def fill_root(
     space: Workspace, columns: Columns, train: IntArray, target: FloatArray, weights: FloatArray, size: int
 ) -> int:
