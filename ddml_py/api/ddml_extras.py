@@ -51,7 +51,7 @@ class DDMLExtras(Fit[DDMLResult]):
         return super().statistics() | shape
 
     def group_effects(self, by: Any, data: Any = None) -> GroupEffects:
-        """The effect within each level of `by`, which should be among the controls, and a test of equality."""
+        """The effect in each level of `by`, which should be among the controls, and a test of equality."""
         values = self._column("by", by, data)
         name = "group" if values.name is None else str(values.name)
         labels = self._frame(data).attrs if isinstance(by, str) else values.attrs
@@ -62,7 +62,7 @@ class DDMLExtras(Fit[DDMLResult]):
         return GroupEffects(result)
 
     def project(self, basis: Any, data: Any = None, constant: bool = True) -> Derived:
-        """The best linear approximation of the effect by a list of variables, such as "age i.region", or a frame."""
+        """The effect as a linear function of variables, such as "age i.region", or of a frame's columns."""
         check_flag("constant", constant)
         with serial_blas:
             return Derived(projection(self.result, *self._basis(basis, data), constant))
@@ -77,7 +77,7 @@ class DDMLExtras(Fit[DDMLResult]):
         null: float = 0.0,
         term: str | None = None,
     ) -> Sensitivity:
-        """Bounds if an omitted confounder explains these shares of what is left in the outcome and treatment."""
+        """Bounds if an omitted confounder explains these shares of the outcome's and treatment's residual."""
         check_number("cf_y", cf_y, 0, 1)
         check_number("cf_d", cf_d, 0, 0.9999)
         check_number("rho", rho, -1, 1)
@@ -110,7 +110,7 @@ class DDMLExtras(Fit[DDMLResult]):
         data: Any = None,
         ax: Any = None,
     ) -> Any:
-        """The outcome's residual against the treatment's in one split, for each learner and for the fit itself."""
+        """The outcome's residual against the treatment's in one split, by learner and for the fit itself."""
         own = learner_specs(self.result.first)
         if specs is None:
             specs = own if len(own) == 1 else list(dict.fromkeys([*own, self.result.spec]))

@@ -1,4 +1,4 @@
-"""Tests and bounds as text."""
+"""A Wald test as text."""
 
 from ddml_py.results.hypotheses import WaldTest
 

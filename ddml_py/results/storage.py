@@ -27,7 +27,7 @@ MAX_EXPANSION = 200
 _OUTLINE = "outline"
 _RECORD_HOMES = re.compile(
     r"results\.[a-z_]+|plan|dialects|data\.(groups|sample)|formula\.(parts|recipe)"
-    r"|learners\.spec|crossfit\.records"
+    r"|learners\.spec|crossfit\.records|models\.base"
 )
 
 

@@ -1,0 +1,60 @@
+"""What the further inference of a `ddml` fit returns."""
+
+from typing import Any
+
+from ddml_py.api.fit import Fit, Printed, Test
+from ddml_py.report.fit_plots import contour_plot
+from ddml_py.report.further_inference import anderson_rubin_lines, group_lines, sensitivity_lines
+from ddml_py.results.estimates import Estimates
+from ddml_py.results.projection import GroupResult
+from ddml_py.results.sensitivity import SensitivityResult
+from ddml_py.results.weak_instruments import AndersonRubinResult
+
+
+class GroupEffects(Fit[GroupResult]):
+    """A fit with a term for each group."""
+
+    @property
+    def estimates(self) -> Estimates:
+        return self.result.estimates
+
+    @property
+    def equality(self) -> Test:
+        """The test that the effect is the same in all groups."""
+        return Test(self.result.equality)
+
+    def __str__(self) -> str:
+        return "\n".join(group_lines(self.result))
+
+
+class Sensitivity(Printed):
+    """Bounds under an omitted confounder. Each pair is (lower, upper)."""
+
+    def __init__(self, result: SensitivityResult) -> None:
+        self.result = result
+        strength = float(result.strength(result.scenario.cf_y, result.scenario.cf_d))
+        self.bounds, self.se = zip(result.bound(-strength), result.bound(strength), strict=True)
+        self.interval = tuple(float(result.limit(side, strength, sampling=True)) for side in (-1, 1))
+        self.rv = result.robustness_value(sampling=False)
+        self.rva = result.robustness_value(sampling=True)
+
+    def __str__(self) -> str:
+        return "\n".join(sensitivity_lines(self.result))
+
+    def plot(self, interval: bool = False, ax: Any = None) -> Any:
+        """Contours of the bound that faces the null, or with `interval` of its confidence limit."""
+        return contour_plot(self.result, interval, ax)
+
+
+class AndersonRubin(Printed):
+    """The effects that the test accepts, as `intervals`. `effect in it` asks about one."""
+
+    def __init__(self, result: AndersonRubinResult) -> None:
+        self.result = result
+        self.intervals, self.statistic, self.pvalue = list(result.intervals), result.statistic, result.pvalue
+
+    def __contains__(self, effect: float) -> bool:
+        return any(low <= effect <= high for low, high in self.intervals)
+
+    def __str__(self) -> str:
+        return "\n".join(anderson_rubin_lines(self.result))
