@@ -119,13 +119,14 @@ def _ivlasso(result: SelectionResult) -> list[str]:
         takers = ("always_takers",) if on_treated else ("always_takers", "never_takers")
         arguments |= {name: False for name in takers if not result.scalars[name]}
         return _summary(result, call(f"rlasso{result.estimates.method}", _X, _D, _Y, _Z, **arguments))
+    if not result.roles["controls"]:  # rlassoIV needs some.
+        first = Code(f"apply(d, 2, function(d) d - {call('rlasso', _Z, _D, **arguments)}$residuals)")
+        return _summary(
+            result, call("tsls", None, _D, _Y, first, intercept=options.has_intercept, homoscedastic=False)
+        )
     arguments |= {"select.X": options.select_X, "select.Z": options.select_Z}
-    lines = []
-    if not result.roles["controls"]:
-        lines = [*comment("hdm needs controls, so the constant stands in."), "x <- matrix(1, length(y))"]
-        arguments["select.X"] = False
-    if len(result.estimates.terms) > 1 and arguments["select.X"]:
-        lines += comment("hdm cannot select controls with several endogenous variables.")
+    beyond_hdm = len(result.estimates.terms) > 1 and options.select_X
+    lines = comment("hdm cannot select controls with several endogenous variables.") if beyond_hdm else []
     return [*lines, *_summary(result, call("rlassoIV", _X, _D, _Y, _Z, **arguments))]
 
 
@@ -143,8 +144,10 @@ def _pdslasso(result: SelectionResult) -> list[str]:
     if any(beyond_hdm) or result.estimates.clusters or result.roles["aset"]:
         return _step_by_step(result, options)
     method = "double selection" if options.method == "pds" else "partialling out"
+    if not result.joint:
+        return _summary(result, call("rlassoEffect", _X, _Y, _D, method=method, **arguments))
     fit = call("rlassoEffects", Code("cbind(d, x)"), _Y, index=Code("1:ncol(d)"), method=method, **arguments)
-    return [*_summary(result, fit), *(["confint(fit, joint = TRUE)"] if result.joint else [])]
+    return [*_summary(result, fit), "confint(fit, joint = TRUE)"]
 
 
 def _lasso_function(options: PdslassoOptions) -> list[str]:

@@ -37,6 +37,7 @@ CASES = {
     "cv.glmnet, given folds": ("cvlasso", "b ~ x*", {"family": "binomial", "foldvar": "fold"}),
     "cv.glmnet, clusters": ("cvlasso", "y ~ x1-x3", {"cluster": "g", "penalty_factor": [0, 1, 3]}),
     "double selection": ("pdslasso", PLAIN, {}),
+    "double selection, nothing selected": ("pdslasso", "w ~ b | z*", {}),
     "double selection, two targets": ("pdslasso", TWO, {"post": False}),
     "double selection, simulated": ("pdslasso", TWO, {"X_dependent_lambda": True, "numSim": 3}),
     "double selection, clusters": ("pdslasso", TWO, {"cluster": "g", "aset": "z5 x9"}),
@@ -52,6 +53,8 @@ CASES = {
     "ATE": ("pdslasso", "yb ~ took | x*", {"model": "interactive"}),
     "ATE, no refit": ("pdslasso", "yb ~ took | x*", {"model": "interactive", "post": False}),
     "ATET": ("pdslasso", "yb ~ took | x*", {"model": "interactive", "effect": "atet"}),
+    "ATE, nothing selected": ("pdslasso", "w ~ b | z*", {"model": "interactive"}),
+    "IV, no controls": ("ivlasso", "y ~ [d ~ z*]", {}),
     "IV": ("ivlasso", IV, {}),
     "IV, no refit": ("ivlasso", IV, {"post": False}),
     "IV, simulated": ("ivlasso", IV, {"post": False, **SIMULATED}),
@@ -73,7 +76,7 @@ figures <- switch(class(fit)[1],
   matrix = c(fit),
   rlassoEffects = c(fit$coefficients, fit$se, if (ncol(d) > 1) .Last.joint[, 2]),
   rlassoTE = c(fit$te, fit$se),
-  rlassoIV = , rlassoIVselectX = , rlassoIVselectZ = c(fit$coefficients[1:ncol(d)], fit$se[1:ncol(d)]),
+  tsls = , rlassoIV = , rlassoIVselectX = , rlassoIVselectZ = c(fit$coefficients[1:ncol(d)], fit$se[1:ncol(d)]),
   { b <- .Last.coef[c(2:nrow(.Last.coef), 1), 1]; b[b != 0] })
 cat("\\n", format(figures, digits = 12), "\\n")
 """

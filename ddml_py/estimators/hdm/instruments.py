@@ -52,8 +52,10 @@ def ivlasso(inputs: Inputs, options: IvlassoOptions) -> SelectionResult:
         )
     if options.select_X and inputs.names("controls"):
         fit = _select_both if options.select_Z else _select_controls
+    elif options.select_Z:
+        fit = _select_instruments
     else:
-        fit = _select_instruments if options.select_Z else _select_controls
+        raise OptionError("With select_Z=False and no controls nothing is selected. Use regress.")
 
     def run(as_hdm: bool) -> SelectionResult:
         return fit(inputs, options, Selector(inputs, options, options.refits, as_hdm))
@@ -98,6 +100,8 @@ def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selec
     residuals = _Residuals(y_left[:, 0], d_left, _usable(fitted_left, fitted))
     result = _two_stages(options, selector, residuals, "hc0", absorbed)
 
+    if not inputs.names("controls"):  # hdm has no figure to depart from.
+        return result
     estimates = result.estimates
     original = _as_hdm_would(inputs, np.hstack([d, controls]), np.hstack([fitted, controls]))
     if not np.allclose(original.coef, estimates.coef, rtol=_SAME_FIGURE, atol=0):
