@@ -113,10 +113,9 @@ def fit_lasso2(inputs: Inputs, options: Lasso2Options) -> LassoResult:
     found, rss = fit_path(problem, shape, lambdas, options, not (options.nodevcrit or options.lambdas))
     lambdas, coefficients = lambdas[: len(rss)], found.coefficients
     rss = ols_rss(problem, coefficients) if options.ols else rss
-    dof = (
-        effective_sizes(problem, shape, lambdas, coefficients)
-        + data.has_constant
-        + data.partialling.kept.sum()
+    # Stata counts the constant only if nothing else is partialled out.
+    dof = effective_sizes(problem, shape, lambdas, coefficients) + (
+        data.partialling.kept.sum() or data.has_constant
     )
     statistics = _sizes(coefficients) | {"rsq": 1 - rss / problem.total, "dof": dof}
     statistics |= criteria(rss, dof, problem.nobs, len(penalised), options.ebicxi)

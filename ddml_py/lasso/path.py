@@ -27,7 +27,7 @@ _SHUT_OUT = 1e100
 
 @dataclass(frozen=True)
 class PathOptions(Stopping):
-    """The options that `lasso2` and `cvlasso` share. `prestd` changes no result, in Stata or here."""
+    """The options that `lasso2` and `cvlasso` share."""
 
     lambda_: float | Sequence[float] | None = None
     alpha: float | Sequence[float] = 1.0
@@ -43,6 +43,7 @@ class PathOptions(Stopping):
     lglmnet: bool = False
     noconstant: bool = False
     prestd: bool = False
+    """Like `lglmnet`, it means that `ploadings` and `adaloadings` are for standardised data."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,17 +88,31 @@ def penalty_shape(problem: Problem, options: PathOptions, alpha: float, penalise
     """The loadings that the options ask for, on the rows of `problem`."""
     unit = np.ones(len(penalised)) if options.unitloadings else problem.spread.columns
     psi = phi = unit * penalised
+    standardised = options.prestd or options.lglmnet
     if options.ploadings is not None:
-        psi = phi = _one_each("ploadings", options.ploadings, 0, len(unit)) * penalised
+        given = _one_each("ploadings", options.ploadings, 0, len(unit))
+        psi = phi = given * (psi if standardised else penalised)
+    elif options.adaloadings is not None:
+        given = _one_each("adaloadings", options.adaloadings, -math.inf, len(unit))
+        psi = _adapted(psi, given if standardised else given * problem.scales, options.adatheta)
     elif options.is_adaptive:
-        sizes = np.abs(_first_coefficients(problem, options)) * problem.scales
-        psi = psi / np.maximum(sizes**options.adatheta, 1 / _SHUT_OUT)
+        psi = _adapted(psi, _first_coefficients(problem) * problem.scales, options.adatheta)
     if options.lglmnet:
-        factors = np.where(unit > 0, ratio(psi, unit), penalised)
-        factors *= len(factors) / (factors[factors < _SHUT_OUT / 2].sum() or 1.0)
-        psi = 2 * problem.nobs * factors * unit
-        phi = np.sqrt(psi * unit / (problem.spread.target or 1.0))
+        psi, ridge = (
+            2 * problem.nobs * _penalty_factors(part, unit, penalised) * unit for part in (psi, phi)
+        )
+        phi = np.sqrt(ridge * unit / (problem.spread.target or 1.0))
     return Shape(psi, phi, alpha, options.sqrt)
+
+
+def _adapted(psi: FloatArray, standardised: FloatArray, theta: float) -> FloatArray:
+    return psi / np.maximum(np.abs(standardised) ** theta, 1 / _SHUT_OUT)
+
+
+def _penalty_factors(loadings: FloatArray, unit: FloatArray, penalised: BoolArray) -> FloatArray:
+    """glmnet's: for standardised columns, and summing to their number."""
+    factors = np.where(unit > 0, ratio(loadings, unit), penalised)
+    return factors * len(factors) / (factors[factors < _SHUT_OUT / 2].sum() or 1.0)
 
 
 def _one_each(option: str, values: Sequence[float], least: float, count: int) -> FloatArray:
@@ -107,11 +122,9 @@ def _one_each(option: str, values: Sequence[float], least: float, count: int) ->
     return numbers
 
 
-def _first_coefficients(problem: Problem, options: PathOptions) -> FloatArray:
+def _first_coefficients(problem: Problem) -> FloatArray:
     """Least squares; on one column at a time if there are too many."""
     count, norms = len(problem.products), problem.spread.columns
-    if options.adaloadings is not None:
-        return _one_each("adaloadings", options.adaloadings, -math.inf, count)
     if count >= problem.nobs:
         return ratio(problem.products, problem.nobs * norms**2)
     scaled = ratio(problem.block(np.arange(count)), np.outer(norms, norms))

@@ -50,6 +50,8 @@ def _selected_lines(result: LassoResult) -> list[str]:
     }
     edge, rule = ("-" * (stub + 1) + joint + "-" * 32 for joint in "-+")
     lines = [edge, f"{'Selected':>{stub}} |{estimates.method:>16}{'Post-est OLS':>15}", rule]
+    if 0 < (alpha := result.scalars.get("alpha", 1)) < 1:
+        lines.insert(2, f"{'':{stub}} |{f'(alpha={alpha:.3f})':>16}")
     lines += [row for term, row in rows.items() if term not in apart]
     if below := [row for term, row in rows.items() if term in apart]:
         lines += [rule, f"{'Partialled-out':>{stub}}*|", rule, *below]
@@ -77,14 +79,19 @@ def _knot_lines(result: LassoResult, path: LassoPath) -> list[str]:
         if not (words or long):
             continue
         row = (
-            f"{knot if words else '':>6}|{point + 1:>4}{fixed(path.lambdas[point], 5, 10):>11}"
-            f"{figures['s'][point]:>6}{fixed(figures['l1norm'][point], 5, 10):>12}"
+            f"{knot if words else '':>6}|{point + 1:>4}{_fitting(path.lambdas[point]):>11}"
+            f"{figures['s'][point]:>6}{_fitting(figures['l1norm'][point]):>12}"
             f"{fixed(figures[path.criterion][point], 5, 11):>13}{'*' if long and point == best else ' '}"
             f"{fixed(figures['rsq'][point], 4):>8}  |"
         )
         first, *rest = name_lines("", words, 1, 13)
         lines += [row + first, *(f"{'':6}|{'':57}|{line}" for line in rest)]
     return lines
+
+
+def _fitting(value: float) -> str:
+    """Stata's `%10.5f`."""
+    return f"{value:.5f}" if value < 1e4 else f"{value:.3e}"
 
 
 def _curve_lines(result: LassoResult, curve: CrossValidation) -> list[str]:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Lasso
 
-from ddml_py import DDMLWarning, Stream, cvlasso, lasso2, regress, rlasso
+from ddml_py import DDMLWarning, Stream, cvlasso, datasets, lasso2, regress, rlasso
 from ddml_py.errors import DataError, OptionError
 from ddml_py.learners.base import Controls, Job
 from ddml_py.learners.rigorous import RigorousLasso
@@ -162,3 +162,21 @@ def test_the_learner_predicts_as_the_command_does(base, options):
     (found,) = RigorousLasso(partial=[2], **options).predict(Controls(np.asfortranarray(base[X])), [job])
     fit = rlasso("y ~ x*", base[:400], partial="x3", weights="w", **options)
     np.testing.assert_allclose(found.values, fit.predict(base[:399:-1]), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("options", "term", "printed"),
+    [
+        ({"lambda_": 1000, "adaptive": True}, "weight", 1.5738510),
+        ({"lambda_": 400, "ploadings": [4, 3, 2, 1, 1, 1, 1, 2, 3, 4]}, "rep78", 91.4972524),
+    ],
+)
+def test_glmnet_penalty_factors_give_the_figures_in_lassopacks_certification_log(options, term, printed):
+    fit = lasso2("price ~ mpg-foreign", datasets.load("auto.dta"), lglmnet=True, alpha=0.5, **options)
+    assert fit.coef()[term] == pytest.approx(printed, abs=1e-7)
+
+
+def test_criteria_count_partialled_columns_as_stata_does():
+    prostate = datasets.load("prostate.data", float32=True)
+    fit = lasso2("lpsa ~ lcavol-pgg45", prostate, partial="age", lambda_=[50, 20, 10])
+    assert fit.criteria()["ebic"].iloc[0] == pytest.approx(-30.85353, abs=5e-6)
