@@ -60,6 +60,8 @@ class Job:
     partition: Partition | None = None
     """If given, `train` is every fold of it except `held_out`."""
     held_out: int = -1
+    inner: bool = False
+    """Whether this is an inner fold of a stack, whose training rows are `train` and `predict` together."""
 
 
 @dataclass(frozen=True, eq=False)

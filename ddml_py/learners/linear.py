@@ -12,6 +12,7 @@ from ddml_py.errors import DataError, check_choice
 from ddml_py.learners.base import Controls, Job, Partition, Prediction
 from ddml_py.linear.blocks import Blocks, Terms, by_fold
 from ddml_py.linear.ladder import Factor, Ladder, Targets
+from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.logit import EPSILON, MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit, probabilities
 
 SHARED_VALUES = 2**23
@@ -41,8 +42,23 @@ class LeastSquares:
 
     def _predict(self, controls: Controls, job: Job) -> Prediction:
         ladder, coefficients, factor = _solve(controls, job)
-        values = ladder.terms.evaluate(coefficients, job.predict)
-        return _prediction(values, factor, _rank_notes(ladder.terms, factor, job))
+        notes = _rank_notes(ladder.terms, factor, job)
+        if notes and job.inner:
+            return Prediction(_shortest_solution(controls.values, job, rank=int(factor.kept.sum()) - 1))
+        return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
+
+
+def _shortest_solution(values: FloatArray, job: Job, rank: int) -> FloatArray:
+    """pystacked drops collinear columns once, and its inner folds then take the solution of least norm."""
+    rows = np.concatenate([job.train, job.predict])
+    columns = values[rows][:, least_squares(values[rows], job.target[rows]).kept]
+    weights = np.ones(len(job.train)) if job.weights is None else job.weights[job.train]
+    columns = columns - np.average(columns[: len(weights)], axis=0, weights=weights)
+    mean, root = np.average(job.target[job.train], weights=weights), np.sqrt(weights)
+    left, sizes, right = np.linalg.svd(columns[: len(root)] * root[:, None], full_matrices=False)
+    used = np.flatnonzero(sizes[:rank])
+    slopes = right[used].T @ (left[:, used].T @ ((job.target[job.train] - mean) * root) / sizes[used])
+    return columns[len(root) :] @ slopes + mean
 
 
 @dataclass(frozen=True)
