@@ -1,11 +1,30 @@
 """The decorator of every Numba kernel. Importing this module loads Numba, so import kernels late."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Announcer(event.Listener):
+    """Says once that kernels are being compiled, so that the wait is not taken for the package's speed."""
+
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.announced and started.data["dispatcher"].__module__.startswith("ddml_py."):
+            self.announced = True
+            print("ddml_py: compiling kernels on their first use; later runs load them.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compiled(function: Function, **options: Any) -> Function:
