@@ -133,12 +133,20 @@ class DDMLFit(DDMLExtras):
         """Redo the last stage, without refitting a learner.
 
         It takes vce, cluster, constant, effect, trim, aggregate, spec, rep, allcombos, rows and predictions,
-        and to restack, finalest and the other options of stacking.
+        and to restack, finalest and the other options of stacking. `cluster` may also be a frame with a row
+        for each of the data's, and the cluster variables as its columns.
         """
         others = ("vce", "cluster", "spec", "rep", "rows", "predictions")
         check_known("estimate", options, (*_PLAIN_OPTIONS, *_STACKING_OPTIONS, *others))
         options = {name: value for name, value in options.items() if value is not None or name == "cluster"}
         first, kept, clusters = self.result.first, self.result.kept, self.result.clusters
+        given_clusters = options["cluster"] if isinstance(options.get("cluster"), pd.DataFrame) else None
+        if given_clusters is not None:
+            if len(given_clusters) != len(first.index):
+                raise OptionError(
+                    f"cluster must have a row for each of the data's {len(first.index):,} rows."
+                )
+            options["cluster"] = list(given_clusters.columns)
         if any(name in options for name in _STACKING_OPTIONS):
             first = restacked(first, _new_stacking(first, options))
         if "predictions" in options:
@@ -147,7 +155,7 @@ class DDMLFit(DDMLExtras):
         plan = _with_last_stage(first.outline.plan, options)
         first = replace(first, outline=replace(first.outline, plan=plan))
         if "cluster" in options:
-            clusters = tuple(self._cluster(name, first) for name in plan.last_stage.cluster)
+            clusters = tuple(self._cluster(name, first, given_clusters) for name in plan.last_stage.cluster)
         if "rows" in options:
             kept = sample_rows("rows", np.asarray(options["rows"], dtype=bool), first.rows, len(first.index))
         return DDMLFit(estimate(LastStages(first, clusters, kept)), self._source, self._stream)
@@ -189,13 +197,14 @@ class DDMLFit(DDMLExtras):
             raise OptionError(otherwise)
         return pd.DataFrame(values, pd.RangeIndex(1, len(values) + 1, name="split"), columns, copy=True)
 
-    def _cluster(self, name: str, first: FirstStage) -> Group:
-        for group in self.result.clusters:
-            if group.name == name:
-                return group
-        if self._source is None:
-            raise OptionError(f"A loaded fit holds only its own clusters, and {name} is not among them.")
-        frame = self._source.frame
+    def _cluster(self, name: str, first: FirstStage, frame: pd.DataFrame | None) -> Group:
+        if frame is None:
+            for group in self.result.clusters:
+                if group.name == name:
+                    return group
+            if self._source is None:
+                raise OptionError(f"A loaded fit holds only its own clusters, and {name} is not among them.")
+            frame = self._source.frame
         if name not in frame.columns:
             raise DataError(f"The data has no column {name}.{suggestion(name, map(str, frame.columns))}")
         group = encode(name, frame[name].iloc[first.rows])

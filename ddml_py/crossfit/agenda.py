@@ -42,6 +42,7 @@ class Request(NamedTuple):
     cv_folds: IntArray | None
     weights: FloatArray | None
     place: Place
+    inner: bool = False
 
     def predicted_rows(self) -> IntArray:
         return (self.predicted == self.held_out).nonzero()[0]
@@ -51,7 +52,15 @@ class Request(NamedTuple):
         train = ((fold >= 0) & (fold != self.held_out)).nonzero()[0]
         predict = self.predicted_rows()
         return Job(
-            self.target, train, predict, self.seed, self.weights, self.cv_folds, self.partition, self.held_out
+            self.target,
+            train,
+            predict,
+            self.seed,
+            self.weights,
+            self.cv_folds,
+            self.partition,
+            self.held_out,
+            self.inner,
         )
 
 
@@ -103,7 +112,8 @@ class Agenda:
             predictions = [memory[key] for key in keys]
         for (request, out), prediction in zip(waiting, predictions, strict=True):
             out[request.predicted == request.held_out] = prediction.values
-            self._remarks.add(request, prediction)
+            if not request.inner:
+                self._remarks.add(request, prediction)
 
     def _predict(self, requests: list[Request]) -> list[Prediction]:
         if not requests:
@@ -176,7 +186,7 @@ def _content_keys(requests: Sequence[Request]) -> list[Hashable]:
         return digests[id(array)]
 
     return [
-        (r.method, r.held_out, r.seed, *map(digest, (r.controls.values, r.target, r.partition.fold)))
+        (r.method, r.held_out, r.seed, r.inner, *map(digest, (r.controls.values, r.target, r.partition.fold)))
         + tuple(map(digest, (r.predicted, r.cv_folds, r.weights)))
         for r in requests
     ]

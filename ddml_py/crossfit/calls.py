@@ -99,7 +99,8 @@ class Caller:
             for part in np.flatnonzero(sizes).tolist():
                 size = fold.size - int(sizes[part])
                 inside = fold._replace(partition=partition, held_out=part, size=size, predicted=inner)
-                agenda.add(self._request(member, inside, seed, self.stream, fold.held_out), column)
+                request = self._request(member, inside, seed, self.stream, fold.held_out)
+                agenda.add(request._replace(inner=True), column)
                 self._pass_predictions(member, 1)
         return out
 

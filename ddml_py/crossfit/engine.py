@@ -31,6 +31,7 @@ class Engine:
         self._work, self._context = work, context
         self._agenda, self._later = (Agenda(execution, self.remarks) for _ in range(2))
         self._tracks: list[Track] = []
+        self._projections: dict[tuple[int, str], Callable[[], dict[str, Crossfit]]] = {}
         self._crossfits: dict[int, dict[str, Crossfit]] = {}
 
     def run(self, numbers: Sequence[int], draw_folds: Callable[[Sequence[int]], list[Folds]]) -> list[Split]:
@@ -65,6 +66,8 @@ class Engine:
         if plan.enforce_lie and (equation.instruments or equation.role == "dh"):
             if equation.instruments:
                 self._start_flexible(equation, number, folds)
+            else:
+                self._crossfits[number].update(self._projections.pop((number, equation.variable))())
             return
         for arms in plan.dialect.draws.arm_order if equation.by else [(None,)]:
             tracks = [
@@ -79,5 +82,6 @@ class Engine:
     def _start_flexible(self, first: Equation, number: int, folds: Folds) -> None:
         second = next(e for e in self._work.equations if (e.role, e.variable) == ("dh", first.variable))
         aims = (self._aim(first), self._aim(second))
-        crossfits = first_and_projection(self._context, aims, number, folds, (self._agenda, self._later))
-        self._crossfits[number].update(zip((first.key(), second.key()), crossfits, strict=True))
+        complete = first_and_projection(self._context, aims, number, folds, (self._agenda, self._later))
+        keys = (first.key(), second.key())
+        self._projections[number, first.variable] = lambda: dict(zip(keys, complete(), strict=True))

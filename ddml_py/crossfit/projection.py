@@ -3,7 +3,7 @@
 Learning the second from the first's fitted values, and not from D, keeps the law of iterated expectations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +20,14 @@ from ddml_py.plan import stack_specs
 
 def first_and_projection(
     context: Context, aims: tuple[Aim, Aim], split: int, folds: Folds, agendas: tuple[Agenda, Agenda]
-) -> tuple[Crossfit, Crossfit]:
+) -> Callable[[], tuple[Crossfit, Crossfit]]:
+    """Start the first fits, and return what completes both. R projects only after every first stage."""
     stage = _FirstStage(context, aims, split, folds, agendas[0])
-    paired = (
-        stage.fit_in_pairs(agendas[1]) if context.stacker.dialect.paired_projection else stage.fit_alone()
-    )
-    return stage.stacked(paired)
+    if context.stacker.dialect.paired_projection:
+        both = stage.stacked(stage.fit_in_pairs(agendas[1]))
+        return lambda: both
+    stage.start_alone()
+    return lambda: stage.stacked(stage.project_alone())
 
 
 class _FirstStage:
@@ -55,8 +57,10 @@ class _FirstStage:
         later.run()
         return second.finish()
 
-    def fit_alone(self) -> Crossfit | None:
+    def start_alone(self) -> None:
         walk(self._context, [self._first], self._agenda)
+
+    def project_alone(self) -> Crossfit | None:
         self._agenda.run()
         if len(self._aim.equation.learners) > 1:
             return None

@@ -180,6 +180,18 @@ class Track:
 
     def blend(self, position: int, fold: int, finalest: str) -> Blend:
         """The standard stack of one call's members in one fold."""
+        blend = self._solved(position, fold, finalest)
+        if blend.used.any() or self._context.stacker.dialect.draws.refits_unweighted:
+            return blend
+        if any(self._solved(position, fold, name).used.any() for name in self.aim.stacking.get("st", ())):
+            return blend
+        # With no learner left to refit, R predicts the training mean.
+        part, weights = self._fold(fold, position), self._context.stacker.observed.weights
+        rows = part.training()
+        mean = np.average(part.target[rows], weights=None if weights is None else weights[rows])
+        return Blend(blend.weights, float(mean))
+
+    def _solved(self, position: int, fold: int, finalest: str) -> Blend:
         bound, key = self.aim.calls[position], (position, fold, finalest)
         count = len(bound.members)
         if not bound.inner_folds:

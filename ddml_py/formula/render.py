@@ -32,14 +32,14 @@ def with_effect(design: Design, factor: str) -> str:
     effect = "#".join(_typed(part.reads[0] if part.python else part.variable) for part in grouped)
     controls = formula.controls
     if term in design.blocks["controls"].terms:
-        controls = _without(controls, term)
+        controls = without_term(controls, term)
     effects = f"{formula.effects} + {effect}" if formula.effects else effect
     return make_formula(
         formula.outcomes, formula.treatments, formula.endogenous, formula.instruments, controls, effects
     ).text
 
 
-def _without(text: str, term: Term) -> str:
+def without_term(text: str, term: Term) -> str:
     """The list less the item that spells this term, or else with the term removed at its end."""
     spelled = term.joint.join(_typed_part(part, term.joint) for part in term.parts)
     bare = term.joint.join(_typed(part.variable) for part in term.parts)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Method, Prediction
+from ddml_py.learners.trees.scaling import as_float32, target_units
 
 _STEPS = {
     "stdscaler": preprocessing.StandardScaler(),
@@ -34,25 +35,35 @@ class Outside:
     classify: bool
     seed_as_state: bool = False
     """pystacked hands over a `RandomState`, which some solvers run on from fit to fit."""
+    single_precision: bool = False
+    """It holds controls as float32, so those that this would flatten get other origins and units."""
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        values = controls.values
+        if self.single_precision:
+            values = controls.derived("float32", lambda: as_float32(controls.values.T)[0].T)
         # Summing trees in the order in which threads finish would move the last bits.
         with joblib.parallel_config(backend="sequential"):
-            return [self._predict(controls.values, job) for job in jobs]
+            return [self._predict(values, job) for job in jobs]
 
     def _predict(self, values: FloatArray, job: Job) -> Prediction:
         estimator = base.clone(self.estimator, safe=False)
         if hasattr(estimator, "get_params"):
             estimator.set_params(**self._settings(estimator.get_params(), job))
         target = job.target[job.train]
+        origin, scale = target_units(target) if self.single_precision and not self.classify else (0.0, 1.0)
         keyword = None if job.weights is None else weight_keyword(estimator)
         weights = {keyword: job.weights[job.train]} if keyword and job.weights is not None else {}
-        estimator.fit(values[job.train], (target != 0).astype(int) if self.classify else target, **weights)
+        estimator.fit(
+            values[job.train],
+            (target != 0).astype(int) if self.classify else (target - origin) / scale,
+            **weights,
+        )
         if self.classify:
             shares = np.asarray(estimator.predict_proba(values[job.predict]))
             predicted = shares[:, -1] if shares.ndim == 2 else shares
         else:
-            predicted = np.ravel(estimator.predict(values[job.predict]))
+            predicted = np.ravel(estimator.predict(values[job.predict])).astype(np.float64) * scale + origin
         return Prediction(np.asarray(predicted, dtype=np.float64), _convergence_notes(estimator))
 
     def _settings(self, parameters: dict[str, Any], job: Job) -> dict[str, Any]:

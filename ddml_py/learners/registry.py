@@ -134,7 +134,12 @@ def _in_library(spec: LearnerSpec, setting: Setting, options: dict[str, Any]) ->
         options = {"scoring": "neg_log_loss"} | options
     estimator = library_estimator(spec.name, classify, options)
     _require_weights(spec, estimator, setting)
-    return Outside(estimator, classify, seed_as_state=spec.name not in ("xgb", "xgboost", "lightgbm"))
+    return Outside(
+        estimator,
+        classify,
+        seed_as_state=spec.name not in ("xgb", "xgboost", "lightgbm"),
+        single_precision=spec.name in TREES and spec.name != "lightgbm",
+    )
 
 
 def _users_own(spec: LearnerSpec, setting: Setting) -> Learner:

@@ -157,7 +157,7 @@ class _Script:
         if name == "logit" or (spec.type == "class" and name in ("ols", "glm", "glmnet")):
             name, options = "glm" if name == "ols" else name, options | {"family": "binomial"}
         elif spec.type == "class":
-            options |= {"probability": True} if name == "ranger" else {"objective": "binary:logistic"}
+            options |= {"probability": True} if name == "ranger" else {"objective": "reg:logistic"}
         dotted = {
             key.rstrip("_") if name == "xgboost" else key.rstrip("_").replace("_", "."): value
             for key, value in options.items()

@@ -19,10 +19,10 @@ _SHOWN_CONTROLS = 40
 _STACK_TITLES = {"ss": "Shortstack", "ps": "Poolstack", "st": "Stacking", "mse": "Min MSE"}
 
 
-def stata_output(result: DDMLResult, table: bool = True) -> str:
+def stata_output(result: DDMLResult, table: bool = True, mname: str = "m0") -> str:
     """All of `ddml estimate`. Without `table`, only the chosen specification, as under `notable`."""
     blocks = (
-        [header_lines(result.first.outline, len(result.first.splits)), _Table(result).lines()]
+        [header_lines(result.first.outline, len(result.first.splits), mname), _Table(result).lines()]
         if table
         else []
     )
@@ -33,20 +33,26 @@ def stata_output(result: DDMLResult, table: bool = True) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def header_lines(outline: Outline, reps: int, mname: str = "m0") -> list[str]:
-    plan, names = outline.plan, StataNames(outline)
+def model_lines(
+    model: str, kfolds: int, reps: int, mname: str, learners: list[tuple[str, str, list[str]]]
+) -> list[str]:
+    """The heading of `ddml describe`. `learners` has each equation's role, variable and learner names."""
     rows = [
-        ("Model:", f"{plan.model}, crossfit folds k={plan.splitting.kfolds}, resamples r={reps}"),
+        ("Model:", f"{model}, crossfit folds k={kfolds}, resamples r={reps}"),
         ("Mata global (mname):", mname),
     ]
     for role in "ydz":
-        equations = [equation for equation in outline.equations if equation.role == role]
-        title = "Dependent variable (Y):" if role == "y" else f"{role.upper()} equations ({len(equations)}):"
-        rows += [(title, " ".join(equation.variable for equation in equations))] * bool(equations)
-        rows += [
-            (f" {equation.variable} learners:", " ".join(names.calls(equation))) for equation in equations
-        ]
-    lines = [f"{title:<{_STUB - 1}} {text}" for title, text in rows]
+        named = {variable: names for own, variable, names in learners if own == role}
+        title = "Dependent variable (Y):" if role == "y" else f"{role.upper()} equations ({len(named)}):"
+        rows += [(title, " ".join(named))] * bool(named)
+        rows += [(f" {variable} learners:", " ".join(names)) for variable, names in named.items()]
+    return [f"{title:<{_STUB - 1}} {text}" for title, text in rows]
+
+
+def header_lines(outline: Outline, reps: int, mname: str = "m0") -> list[str]:
+    plan, names = outline.plan, StataNames(outline)
+    learners = [(each.role, each.variable, names.calls(each)) for each in outline.equations]
+    lines = model_lines(plan.model, plan.splitting.kfolds, reps, mname, learners)
     for title, text in _further_roles(outline) if plan.strict else ():
         lines += textwrap.wrap(
             text, 110, initial_indent=f"{title:<{_STUB - 1}} ", subsequent_indent=" " * _STUB

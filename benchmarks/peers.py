@@ -1,0 +1,60 @@
+"""The whole public call beside dml-rs and DoubleML, with the same learners on all cores."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from benchmarks import workloads
+from benchmarks.timing import Row, seconds
+from benchmarks.workloads import Data, giuliano_nunn, pensions, simulated
+
+# Title, data, learner, its options, and the target.
+Workload = tuple[str, Callable[[], Data], str, dict[str, Any], float]
+
+TUNED: list[Workload] = [
+    ("GN", giuliano_nunn, "rf", {}, 3),
+    ("401(k)", pensions, "rf", {}, 3),
+    ("20,000 x 20, 20 trees", partial(simulated, 20_000, 20), "rf", {"n_estimators": 20}, 4),
+    ("401(k)", pensions, "gradboost", {}, 3),
+    ("20,000 x 20", partial(simulated, 20_000, 20), "gradboost", {}, 5),
+    ("2,000 x 200", partial(simulated, 2_000, 200), "lassocv", {}, 3),
+    ("200,000 x 100", partial(simulated, 200_000, 100), "lassocv", {}, 10),
+    ("200,000 x 100", partial(simulated, 200_000, 100), "ols", {}, 6),
+]
+OTHER_SHAPES: list[Workload] = [
+    (f"{rows:,} x {columns:,}, {kind}{', 20 trees' * (name == 'rf')}", partial(simulated, rows, columns, kind), name, options, 2)
+    for name, options, shapes in (
+        ("rf", {"n_estimators": 20}, [(10_000, 30, "dummies and counts"), (10_000, 10, "ties"), (500, 400, "normal"), (100_000, 4, "normal")]),
+        ("gradboost", {}, [(10_000, 30, "dummies and counts"), (500, 400, "normal"), (50_000, 4, "ties")]),
+        ("lassocv", {}, [(20_000, 60, "dummies and counts"), (3_000, 100, "correlated"), (200, 1_000, "normal")]),
+        ("ols", {}, [(1_000_000, 10, "dummies and counts"), (5_000, 500, "correlated")]),
+    )
+    for rows, columns, kind in shapes
+]  # fmt: skip
+
+
+def compared(title: str, make: Callable[[], Data], name: str, options: dict[str, Any], target: float) -> Row:
+    data = make()
+    peers = {"dml-rs": seconds(workloads.dml_rs(data, name, **options))}
+    if name in ("ols", "lassocv"):  # With trees, DoubleML takes several times as long as dml-rs.
+        peers["DoubleML"] = seconds(workloads.doubleml(data, [name], **options))
+    peer = min(peers, key=peers.__getitem__)
+    return Row(
+        f"{title}: {name}", seconds(workloads.ours(data, [name], **options)), peer, peers[peer], target
+    )
+
+
+def rows() -> Iterator[Row]:
+    for workload in TUNED:
+        yield compared(*workload)
+    data = giuliano_nunn()
+    for title, names, target in (
+        ("ols + lassocv + rf, stacked", ["ols", "lassocv", "rf"], 60),
+        ("ols", ["ols"], 10),
+    ):
+        theirs = seconds(workloads.doubleml(data, names))
+        yield Row(f"GN: {title}", seconds(workloads.ours(data, names)), "DoubleML", theirs, target)
+
+
+def other_shapes() -> Iterator[Row]:
+    return (compared(*workload) for workload in OTHER_SHAPES)
