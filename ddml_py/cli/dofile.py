@@ -38,7 +38,9 @@ def do(file: str, data: str | None, data_dir: str | None, dry_run: bool, engine:
 @_data
 @_data_dir
 @click.option("--seed", type=int, help="The seed, if it was set before the log was opened.")
-@click.option("--do", "do_file", metavar="FILE", help="The log's do-file. Its lines before `log using` run first.")
+@click.option(
+    "--do", "do_file", metavar="FILE", help="The log's do-file. Its lines before `log using` run first."
+)
 def check(log: str, data: str | None, data_dir: str | None, seed: int | None, do_file: str | None) -> None:
     """Rerun a Stata log, and compare its coefficients and standard errors.
 

@@ -14,14 +14,15 @@ from ddml_py.dofile.errors import DoFileError
 from ddml_py.dofile.figures import Printed, by_label, by_value, find_figures, partners
 from ddml_py.dofile.interpreter import Exit, Interpreter
 from ddml_py.dofile.lines import read_statements
-from ddml_py.dofile.paths import read_text
 from ddml_py.dofile.logs import Entry, read_log
+from ddml_py.dofile.paths import read_text
 from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.runner import PathLike, open_session, script_path
 from ddml_py.dofile.session import Session
 
 VERDICTS = ("exact", "close", "departure", "different", "not comparable", "not rerun")
 NO_SEED = "the log shows no set seed before these draws (--seed or --do supplies it)"
+_CODE_FOLDERS = ("code", "do", "dofiles", "scripts")
 _ROUNDING = Slack(2e-5, "rounding in the last digits")
 _MAY_EXPLAIN = re.compile("is not defined|had ties|left Stata's|not among the stored|capture hides")
 _SHOWS_ESTIMATES = re.compile(
@@ -66,7 +67,7 @@ class LogCheck:
                 because = "" if repeated or not cause else f": {cause}"
                 lines.append(f"{line:>6}  {label[:35]:<36}{logged:>12}{ours:>12}  {verdict}{because}")
         lines += ["", "Could not be rerun:", *self.failures] if self.failures else []
-        lines += ["", "This may explain it:", *self.notes] if self.notes and not self.accepted else []
+        lines += ["", "Notes:", *self.notes] if self.notes else []
         tally = ", ".join(f"{self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[:4])
         tally += "".join(
             f", {self.counts[verdict]:,} {verdict}" for verdict in VERDICTS[4:] if self.counts[verdict]
@@ -114,9 +115,12 @@ def check_log(
     """Rerun a log's commands without writing any file.
 
     What came before the log was opened can be given: the `seed`, or the `do_file`, which runs as far as `log using`.
+    By default, that is one of the same name nearby.
     """
     log = script_path(path)
-    entries = [*(_preamble(script_path(do_file)) if do_file else ()), *read_log(log)]
+    entries = read_log(log)
+    script = script_path(do_file) if do_file else _own_do_file(log) if seed is None else None
+    preamble = _preamble(script) if script else []
     with open_session(log, data, data_dir, sandboxed=True) as session:
         session.engine = "stata"
         if seed is None:
@@ -124,22 +128,32 @@ def check_log(
         else:
             session.set_seed(seed)
         rerun = _Rerun(session)
-        sections = [(_heading(entry), tuple(rerun.compare(entry))) for entry in entries]
+        sections = [(_heading(entry), tuple(rerun.compare(entry))) for entry in preamble + entries]
     notes = [f"{place}: {note}" for place, note in session.output.notes if _MAY_EXPLAIN.search(note)]
+    notes += [f"The commands before the log was opened were taken from {script}."] * bool(preamble)
     return LogCheck(tuple(section for section in sections if section[1]), tuple(rerun.failures), tuple(notes))
 
 
+def _own_do_file(log: Path) -> Path | None:
+    """The do-file of the log's name, beside it or in a folder next to its own."""
+    folder, name = log.resolve().parent, f"{log.stem}.do"
+    nearby = [folder, folder.parent, *(folder.parent / each for each in _CODE_FOLDERS)]
+    return next((place / name for place in nearby if (place / name).is_file()), None)
+
+
 def _preamble(script: Path) -> list[Entry]:
-    statements = [statement for statement in read_statements(read_text(script), script.name) if statement.text]
+    statements = [
+        statement for statement in read_statements(read_text(script), script.name) if statement.text
+    ]
     opening = [at for at, statement in enumerate(statements) if re.search(r"\blog +using\b", statement.text)]
     return [Entry([statement], shown=False) for statement in statements[: opening[0] if opening else 0]]
 
 
 def _touches(departure: str, figure: str) -> bool:
     """Whether a departure from Stata can explain a change in this figure."""
-    if re.search(r"F statistic|sup-score|MSE|[Nn]umber of obs", departure):
+    if re.search(r"F statistic|sup-score|rows that got folds", departure):
         return False
-    return figure.endswith("standard error") or not re.search(r"standard errors|cluster", departure)
+    return figure.endswith("standard error") or "standard errors" not in departure
 
 
 def _heading(entry: Entry) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -128,13 +128,14 @@ def chosen_frame(
 
 
 @contextmanager
-def warnings_as_notes(session: Session) -> Iterator[None]:
-    """The library's warnings belong in the output, beside the line that caused them."""
+def warnings_as_notes(session: Session, printed: Callable[[], Container[str]] = tuple) -> Iterator[None]:
+    """The library's warnings belong in the output, beside the line that caused them, unless they are `printed`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DDMLWarning)
         yield
     for warning in caught:
-        session.note(str(warning.message))
+        if str(warning.message) not in printed():
+            session.note(str(warning.message))
 
 
 def _recall_displaced_data(session: Session, outcome: str) -> None:

@@ -58,7 +58,9 @@ def read_learner(session: Session, text: str) -> Learner:
         options = keywords(session, read_options(call.option_text, f"{RIGOROUS} ols", "rlasso as a learner"))
         item = learner("rlasso", controls, **{"robust": False} | options)
     else:
-        raise Unsupported(f"The learner '{command}' is not supported. Use pystacked, regress, logit or rlasso.")
+        raise Unsupported(
+            f"The learner '{command}' is not supported. Use pystacked, regress, logit or rlasso."
+        )
     return Learner(command, target, item, " ".join(text.split()))
 
 
@@ -69,9 +71,13 @@ def read_pystacked(session: Session, call: Call, more_options: str = "") -> tupl
     if UNKNOWN in " ".join(parts):
         raise NeedsData
     numbered = " ".join(
-        f"{name}()" for name, _ in typed_options(call.option_text) if re.fullmatch(r"(cmdopt|pipe|xvars)\d+", name)
+        f"{name}()"
+        for name, _ in typed_options(call.option_text)
+        if re.fullmatch(r"(cmdopt|pipe|xvars)\d+", name)
     )
-    options = call.options = read_options(call.option_text, f"{_STACK_OPTIONS} {numbered} {more_options}", "pystacked")
+    options = call.options = read_options(
+        call.option_text, f"{_STACK_OPTIONS} {numbered} {more_options}", "pystacked"
+    )
     kind = options.get("type", "reg")
     kind = "class" if kind.startswith("class") else "reg" if kind.startswith("reg") else kind
     check_choice("type", kind, _DEFAULT_METHODS)
@@ -80,7 +86,9 @@ def read_pystacked(session: Session, call: Call, more_options: str = "") -> tupl
     if parts:
         if numbered or "methods" in options:
             raise DoFileError("With ||, each method's options stand after its own bars.")
-        described = [read_options(part, "Method() OPTions() PIPEline() XVARs()", "pystacked") for part in parts if part]
+        described = [
+            read_options(part, "Method() OPTions() PIPEline() XVARs()", "pystacked") for part in parts if part
+        ]
     else:
         described = _numbered_methods(options, options.get("methods", _DEFAULT_METHODS[kind]).split())
     members = [_member(one, controls, with_bars=bool(parts)) for one in described]
@@ -118,7 +126,9 @@ def _member(described: Options, controls: str, with_bars: bool) -> LearnerSpec:
     if with_bars and method == "logit" and "stdscaler" not in pipeline:  # Only the other syntax scales it.
         pipeline += " nostdscaler"
     options = dict(_method_option(name, value) for name, value in typed_options(described.get("options", "")))
-    return replace(learner(method, tidy_list(described.get("xvars", controls)), pipeline=pipeline), options=options)
+    return replace(
+        learner(method, tidy_list(described.get("xvars", controls)), pipeline=pipeline), options=options
+    )
 
 
 def _method_option(name: str, text: str | None) -> tuple[str, Any]:
@@ -129,7 +139,9 @@ def _method_option(name: str, text: str | None) -> tuple[str, Any]:
             raise Unsupported(f"The method option {name} is not supported.")
         return found[0]
     values = [_literal(word) for word in unquote(text).replace(",", " ").split()]
-    return _RENAMED.get(name, name), values[0] if len(values) == 1 and name not in _ALWAYS_LISTS else tuple(values)
+    return _RENAMED.get(name, name), values[0] if len(values) == 1 and name not in _ALWAYS_LISTS else tuple(
+        values
+    )
 
 
 def _literal(word: str) -> Any:

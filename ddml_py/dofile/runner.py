@@ -105,7 +105,9 @@ def script_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
-def rehearse(path: PathLike, data: Any = None, data_dir: PathLike | None = None, minds_files: bool = True) -> Rehearsal:
+def rehearse(
+    path: PathLike, data: Any = None, data_dir: PathLike | None = None, minds_files: bool = True
+) -> Rehearsal:
     """Go through a do-file without reading data, fitting or writing anything."""
     script, rehearsal = script_path(path), Rehearsal(minds_files)
     statements = read_statements(read_text(script), script.name)

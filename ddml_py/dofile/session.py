@@ -178,7 +178,9 @@ class Session:
     def set_seed(self, seed: int) -> None:
         if not 0 <= seed < 2**31:
             raise DoFileError(f"A seed is a whole number from 0 to {2**31 - 1}, not {seed}.")
-        self.seed, self.running_stream, self.off_stream = seed, None, ""
+        self.seed, self.off_stream = seed, ""
+        if self.running_stream:  # In place, since a model that may get more splits holds on to it.
+            self.running_stream.reseed(seed)
         if self.rehearsal:
             self.rehearsal.drawn = False
 

@@ -27,7 +27,9 @@ def translate(path: PathLike) -> str:
         comments = [f"{place}: {public.call.name} {public.call.text}"[:300], *_differences(public)]
         blocks["\n".join([*map(_comment, comments), _statement(public)])] = None
     code = "\n".join(line for block in blocks for line in block.split("\n") if not line.startswith("#"))
-    used = {public.function for _, public in rehearsal.translations} | set(re.findall(r"\b(learner|stack)\(", code))
+    used = {public.function for _, public in rehearsal.translations} | set(
+        re.findall(r"\b(learner|stack)\(", code)
+    )
     stops = [
         _comment(f"Not translated: {file}, line {line}: {reason}")
         for (file, line, _), (verdict, reason) in rehearsal.verdicts.items()
@@ -51,7 +53,9 @@ def _differences(public: PublicCall) -> list[str]:
     call, found = public.call, [f"Differs: {remark}." for remark in public.remarks]
     typed = " ".join([*public.lists.values(), repr(public.options)])
     if call.condition or call.span:
-        clauses = " ".join(f"{word} {text}" for word, text in (("if", call.condition), ("in", call.span)) if text)
+        clauses = " ".join(
+            f"{word} {text}" for word, text in (("if", call.condition), ("in", call.span)) if text
+        )
         found.append(f"Differs unless data holds only the rows '{clauses}'. Stata sorts missing values high.")
     if call.weight_kind == "fweight":
         found.append(f"Differs unless each row of data is repeated {call.weight} times.")
@@ -105,5 +109,7 @@ def _source(value: Any) -> str:
 
 def _settings(record: Any, others: tuple[str, ...]) -> list[str]:
     """The fields that are not at their defaults."""
-    changed = [field.name for field in fields(record) if field.default not in (MISSING, getattr(record, field.name))]
+    changed = [
+        field.name for field in fields(record) if field.default not in (MISSING, getattr(record, field.name))
+    ]
     return [f"{name}={_source(getattr(record, name))}" for name in changed if name not in others]

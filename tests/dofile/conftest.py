@@ -32,7 +32,9 @@ def shown(run):
         return [
             line.strip()
             for line in log
-            if line.strip() and not line.startswith(echo) and not (line[:3].strip().isdigit() and line[3:4] == ".")
+            if line.strip()
+            and not line.startswith(echo)
+            and not (line[:3].strip().isdigit() and line[3:4] == ".")
         ]
 
     return lines

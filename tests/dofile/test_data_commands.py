@@ -14,7 +14,9 @@ nan = np.nan
 
 @pytest.fixture
 def small():
-    return pd.DataFrame({"g": [2, 1, 2, 1, 1], "t": [1, 1, 2, 2, 4], "x": [5, 1, nan, 3, 8], "s": list("bacba")})
+    return pd.DataFrame(
+        {"g": [2, 1, 2, 1, 1], "t": [1, 1, 2, 2, 4], "x": [5, 1, nan, 3, 8], "s": list("bacba")}
+    )
 
 
 def test_generate_makes_floats_and_replace_promotes_integers(run):
@@ -79,7 +81,9 @@ def test_the_callers_frame_is_untouched(run, small):
 
 
 def test_one_stream_runs_through_the_file_and_draws_only_for_chosen_rows(run):
-    script = "set obs 4\nset seed 42\ngen double a = runiform() if _n != 2\ngen double b = runiform() - runiform()"
+    script = (
+        "set obs 4\nset seed 42\ngen double a = runiform() if _n != 2\ngen double b = runiform() - runiform()"
+    )
     data, draws = run(script).data, Stream(42).uniforms(11)
     assert f"{data.a[0]:.7f}" == "0.7551555"
     assert_array_equal(data.a.dropna(), draws[:3])
@@ -107,7 +111,10 @@ def test_merge_and_append(run, small):
     append using `extra'
     """
     data = run(script, small).data
-    assert_array_equal(data[["g", "x", "_merge"]].T, [[1, 1, 1, 2, 2, 3, 1, 3], [1, 3, 8, 5, nan, 9, 0, 9], [3, 3, 3, 1, 1, 2, nan, nan]])
+    assert_array_equal(
+        data[["g", "x", "_merge"]].T,
+        [[1, 1, 1, 2, 2, 3, 1, 3], [1, 3, 8, 5, nan, 9, 0, 9], [3, 3, 3, 1, 1, 2, nan, nan]],
+    )
     assert data.name.fillna("").tolist() == ["one"] * 3 + ["", "", "tri", "one", "tri"]
 
 
@@ -149,7 +156,9 @@ def test_saved_files_keep_values_types_and_labels(run, small):
 
 
 def test_supplied_data_stands_in_for_the_first_file_each_time_it_is_loaded(run, small):
-    script = 'clear all\ncd "D:/项目"\nuse "C:\\me\\数据.dta", clear\ndrop in 1/3\nuse "C:\\me\\数据.dta", clear'
+    script = (
+        'clear all\ncd "D:/项目"\nuse "C:\\me\\数据.dta", clear\ndrop in 1/3\nuse "C:\\me\\数据.dta", clear'
+    )
     assert len(run(script, small).data) == 5
     assert len(run("clear all\ncount", small).data) == 5
     assert len(run("clear\nset obs 2", small).data) == 2

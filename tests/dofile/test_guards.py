@@ -43,7 +43,13 @@ def test_what_could_change_a_result_stops_the_run(run, panel, line, message):
 
 def test_graphs_and_set_up_are_skipped_with_a_note_even_under_quietly(run, panel):
     Path("keep.txt").write_text("kept")
-    lines = ["ssc install ddml", "set python_exec /x", "log using keep.txt, replace", "erase keep.txt", "!rm keep.txt"]
+    lines = [
+        "ssc install ddml",
+        "set python_exec /x",
+        "log using keep.txt, replace",
+        "erase keep.txt",
+        "!rm keep.txt",
+    ]
     result = run("\n".join(f"quietly {line}" for line in [*lines, "scatter y d"]), panel)
     assert result.log.count("note: Skipped") == len(result.notes) == 6
     assert Path("keep.txt").read_text() == "kept"
@@ -121,25 +127,113 @@ def test_a_dry_run_lists_every_verdict_and_touches_nothing(run):
 
 
 PIECES = [
-    *"y d x1 x1-x3 x* i.region c.x1#c.x2 L.y firm year s new _n _N _all _b[d] e(b) r(N) A A[1,1] 变量".split(),
-    *"0 1 2 -1 .5 . 1e308 1/3 1(1)3 %9.2f if in using by of local varlist { } end".split(),
+    *[
+        "y",
+        "d",
+        "x1",
+        "x1-x3",
+        "x*",
+        "i.region",
+        "c.x1#c.x2",
+        "L.y",
+        "firm",
+        "year",
+        "s",
+        "new",
+        "_n",
+        "_N",
+        "_all",
+        "_b[d]",
+        "e(b)",
+        "r(N)",
+        "A",
+        "A[1,1]",
+        "变量",
+    ],
+    *[
+        "0",
+        "1",
+        "2",
+        "-1",
+        ".5",
+        ".",
+        "1e308",
+        "1/3",
+        "1(1)3",
+        "%9.2f",
+        "if",
+        "in",
+        "using",
+        "by",
+        "of",
+        "local",
+        "varlist",
+        "{",
+        "}",
+        "end",
+    ],
     *",,,==()()[]\"`'$*/\\+-^&|!#:;<~",
-    *['"a b"', '""', "`a'", "$g", "`=1+'", "`: word 1 of a'", "///", "/*", "\n", "[aw=w]", "[fw=w]", "||", "\0"],
-    *"replace robust gen(new) by(firm) cluster(firm) absorb(firm) i(firm) j(year) (x1 x2) (d=z) fe detail".split(),
+    *[
+        '"a b"',
+        '""',
+        "`a'",
+        "$g",
+        "`=1+'",
+        "`: word 1 of a'",
+        "///",
+        "/*",
+        "\n",
+        "[aw=w]",
+        "[fw=w]",
+        "||",
+        "\0",
+    ],
+    *[
+        "replace",
+        "robust",
+        "gen(new)",
+        "by(firm)",
+        "cluster(firm)",
+        "absorb(firm)",
+        "i(firm)",
+        "j(year)",
+        "(x1",
+        "x2)",
+        "(d=z)",
+        "fe",
+        "detail",
+    ],
 ]
 
 
 def random_script(rng, seeds):
     names = sorted({command.name for command in COMMANDS.values()} - {"webuse", "sysuse", "cd", "chdir"})
-    names += ["foreach", "forvalues", "if", "else", "while", "by", "bysort", "capture", "quietly", "eststo", "do"]
+    names += [
+        "foreach",
+        "forvalues",
+        "if",
+        "else",
+        "while",
+        "by",
+        "bysort",
+        "capture",
+        "quietly",
+        "eststo",
+        "do",
+    ]
     lines = []
     for _ in range(rng.randint(1, 3)):
         kind = rng.random()
         if kind < 0.3:
             words = [rng.choice(names), *rng.choices(PIECES, k=rng.randint(0, 5))]
         elif kind < 0.45:
-            arguments = ", ".join(rng.choices(["y", "s", "0", "-1", ".", "1e308", '"a("', '""', "A", "2"], k=rng.randint(1, 4)))
-            words = [rng.choice(["gen new =", "display", "matrix B ="]), f"{rng.choice(sorted(FUNCTIONS))}({arguments})"]
+            arguments = ", ".join(
+                rng.choices(["y", "s", "0", "-1", ".", "1e308", '"a("', '""', "A", "2"], k=rng.randint(1, 4))
+            )
+            words = [
+                rng.choice(["gen new =", "display", "matrix B ="]),
+                f"{rng.choice(sorted(FUNCTIONS))}({arguments})",
+            ]
         else:
             words = re.findall(r"\w+|\s+|.", rng.choice(seeds))
             at = rng.randrange(len(words))
@@ -152,10 +246,14 @@ def random_script(rng, seeds):
 def fuzz(run, panel, dofiles, seeds):
     data = panel.iloc[:60].assign(s=["a", "", "b"] * 20)
     texts = [path.read_text(encoding="utf-8") for path in sorted(dofiles.glob("*.do"))]
-    lines = [line.strip() for text in texts for line in text.split("\n") if line.strip() and "use " not in line]
+    lines = [
+        line.strip() for text in texts for line in text.split("\n") if line.strip() and "use " not in line
+    ]
     for seed in seeds:
         rng = random.Random(seed)
-        start = rng.choice(["", "xtset firm year", "matrix A = (1, 2 \\ 3, 4)", "regress y d x1", "drop if 1", "clear"])
+        start = rng.choice(
+            ["", "xtset firm year", "matrix A = (1, 2 \\ 3, 4)", "regress y d x1", "drop if 1", "clear"]
+        )
         script = f"{start}\n{random_script(rng, lines)}"
         Path("script.log").write_text(". " + script.replace("\n", "\n. "), encoding="utf-8")
         attempts = [lambda script=script: run(script, data), lambda: translate("script.do")]

@@ -180,7 +180,10 @@ def test_a_program_reads_its_syntax_and_cleans_up(run):
 
 def test_another_do_file_has_its_own_locals_unless_included(shown, tmp_path):
     (tmp_path / "other.do").write_text("args a\nlocal b inner\nglobal g `a'\nexit\nglobal g never")
-    assert shown("local b outer\ndo other 5\ndi \"`b' $g\"\ninclude other.do\ndi \"`b'\"") == ["outer 5", "inner"]
+    assert shown('local b outer\ndo other 5\ndi "`b\' $g"\ninclude other.do\ndi "`b\'"') == [
+        "outer 5",
+        "inner",
+    ]
 
 
 def test_matrices(shown):

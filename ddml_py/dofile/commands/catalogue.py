@@ -5,6 +5,9 @@ import numpy as np
 from ddml_py.dofile.commands import (  # noqa: F401
     combine,
     datafiles,
+    ddml_fitting,
+    ddml_reports,
+    ddml_setup,
     dummies,
     egen,
     labels,
@@ -14,6 +17,8 @@ from ddml_py.dofile.commands import (  # noqa: F401
     matrices,
     postestimation,
     programs,
+    pystacked,
+    qddml,
     regression,
     reshape,
     rows,

@@ -44,7 +44,9 @@ _OPTIONS_BY_FUNCTION = {
 }
 
 
-@command("egen, gegen", "main if in by", "by() Missing Label p() Group() at() ICodes Punct() Track Field Unique")
+@command(
+    "egen, gegen", "main if in by", "by() Missing Label p() Group() at() ICodes Punct() Track Field Unique"
+)
 def egen(session: Session, call: Call) -> None:
     target, expression = assignment(call)
     storage, name, _ = new_variable(target)
@@ -85,7 +87,13 @@ def _of_column(call: Call, function: str, values: FloatArray, groups: IntArray) 
                 (values - by_group("mean", values, groups)[groups]) / by_group("sd", values, groups)[groups]
             )
     if function == "rank":
-        ties = "first" if "unique" in call.options else "min" if call.options.keys() & {"track", "field"} else "average"
+        ties = (
+            "first"
+            if "unique" in call.options
+            else "min"
+            if call.options.keys() & {"track", "field"}
+            else "average"
+        )
         return pd.Series(values).groupby(groups).rank(ties, ascending="field" not in call.options).to_numpy()
     if function == "cut":
         return _cut(call, values)

@@ -254,7 +254,9 @@ def dsregress(session: Session, call: Call) -> None:
     posted = _run(session, public)
     count = len(posted.fit.result.roles["exogenous"])
     whole = posted.estimates
-    effects = replace(whole, terms=whole.terms[:count], coef=whole.coef[:count], vcov=whole.vcov[:count, :count])
+    effects = replace(
+        whole, terms=whole.terms[:count], coef=whole.coef[:count], vcov=whole.vcov[:count, :count]
+    )
     selected = [*posted.fit.selected, *posted.fit.result.roles.get("partialled_controls", ())]
     results = {name: x for name, x in posted.results.items() if name not in ("b", "V")}
     results |= {"controls_sel": " ".join(selected), "k_controls_sel": float(len(selected))}

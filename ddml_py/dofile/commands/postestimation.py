@@ -16,7 +16,9 @@ from ddml_py.report.inference import wald_lines
 from ddml_py.results.hypotheses import combined, wald_test
 
 
-@command("predict", "main if in", "xb Residuals Pr class e u ue d xbd xbu lasso ols lopt lse lic() BASExb")
+@command(
+    "predict", "main if in", "xb Residuals Pr class e u ue d xbd xbu lasso ols lopt lse lic() BASExb CValid"
+)
 def predict(session: Session, call: Call) -> None:
     storage, name, _ = new_variable(call.main)
     posted, data = session.last_estimates(), session.data

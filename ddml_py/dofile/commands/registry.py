@@ -31,7 +31,9 @@ class Command:
     def read(self, session: Session, call: Call) -> Call:
         if call.by and not self.takes & {"by", "repeat"}:
             raise Unsupported(f"{self.name} cannot be combined with by here.", 190)
-        if session.rehearsal and (self.name == "sample" or re.search(r"\b(?:r?uniform|rnormal|rbinomial)\w*\(", call.text)):
+        if session.rehearsal and (
+            self.name == "sample" or re.search(r"\b(?:r?uniform|rnormal|rbinomial)\w*\(", call.text)
+        ):
             session.rehearsal.drawn = True
         if "text" in self.takes:
             return call

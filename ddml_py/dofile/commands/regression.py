@@ -72,13 +72,19 @@ def _regress(session: Session, call: Call, effects: str = "", **options: Any) ->
     )
 
 
-def _show_first_stages(session: Session, public: PublicCall, endogenous: tuple[str, ...], rows: IntArray) -> None:
+def _show_first_stages(
+    session: Session, public: PublicCall, endogenous: tuple[str, ...], rows: IntArray
+) -> None:
     lists, asked = public.lists, public.call.options
     targets = [*endogenous] * ("first" in asked) + [lists["outcomes"]] * ("rf" in asked)
     order = ("treatments", "instruments")[:: 1 if public.call.name == "ivregress" else -1]
     call = replace(public.call, condition="", span="", within=np.isin(np.arange(session.data.size), rows))
     for target in () if session.output.quiet else targets:
-        stage = {"outcomes": target, "treatments": " ".join(lists[role] for role in order), "effects": lists["effects"]}
+        stage = {
+            "outcomes": target,
+            "treatments": " ".join(lists[role] for role in order),
+            "effects": lists["effects"],
+        }
         fit = run_public(session, PublicCall("regress", stage, public.options | {"small": True}, call))[0]
         session.observe(Posted(fit, fit.estimates, {}, rows, fit.__str__))
         session.say(f"\nRegression of {target} on the instruments:\n{fit}")

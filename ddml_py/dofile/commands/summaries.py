@@ -65,7 +65,13 @@ def _columns(data: Dataset, listed: str) -> Iterator[tuple[str, FloatArray]]:
         name = term.variables[0]
         if term.joint:
             raise Unsupported("summarize is supported without interactions.")
-        values = extra[name] if name in extra else blank("double", data.size) if data[name].is_text else data[name].values
+        values = (
+            extra[name]
+            if name in extra
+            else blank("double", data.size)
+            if data[name].is_text
+            else data[name].values
+        )
         if term.plain:
             yield name, values
             continue

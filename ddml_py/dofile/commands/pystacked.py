@@ -1,0 +1,85 @@
+"""`pystacked` by itself."""
+
+import numpy as np
+
+from ddml_py.api.pystacked import pystacked
+from ddml_py.arrays import FloatArray
+from ddml_py.dofile.commands.ddml_fitting import engine_for
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import Skipped, Unsupported
+from ddml_py.dofile.estimation import PublicCall, Variables, publish, warnings_as_notes
+from ddml_py.dofile.expressions import chosen_mask
+from ddml_py.dofile.learners import Learner, read_pystacked
+from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call, Options, cut_clauses
+from ddml_py.dofile.values import Matrix
+from ddml_py.formula.parts import make_formula
+from ddml_py.results.estimates import Estimates
+
+_REPORTS = "GRAPH(?) lgraph() HISTogram TABle(?) HOLDOUT(?) CValid SHOWCoefs"
+
+
+@command("pystacked", "text")
+def stacked_prediction(session: Session, call: Call) -> None:
+    if not cut_clauses(call).main:
+        session.returned_lost_to = call.name
+        raise Skipped("pystacked's graphs and tables are not made.")
+    if call.weight or call.using:
+        raise Unsupported("pystacked is supported without weights.")
+    target, methods = read_pystacked(session, call, f"FOLDVar() {_REPORTS}")
+    if idle := call.options.keys() & set(_REPORTS.lower().replace("(?)", "").replace("()", "").split()):
+        session.note(f"pystacked's graphs and tables are not made: {', '.join(sorted(idle))}.")
+    learner, foldvar = Learner("pystacked", target, methods, call.text), call.options.get("foldvar")
+    listed = " ".join(dict.fromkeys(str(member.x) for member in learner.members))
+    if session.rehearsal:
+        seed, remarks = session.rehearse_draws()
+        options = {"methods": methods, "seed": seed, "strict": False} | (
+            {"foldvar": foldvar} if foldvar else {}
+        )
+        public = PublicCall(
+            "pystacked", {"outcomes": target, "treatments": listed}, options, call, remarks=remarks
+        )
+        session.rehearsal.translations.append((session.output.place, public))
+    data = session.data
+    variables, rows = Variables(data), chosen_mask(session, call)
+    formula = make_formula(variables.resolve(target), variables.resolve(listed), stata=True)
+    resolved, foldvar = learner.with_lists(variables.resolve), foldvar and variables.resolve(foldvar)
+    frame, engine = variables.frame(), engine_for(session, [(target, learner)])
+    with warnings_as_notes(session):
+        fit = pystacked(
+            formula,
+            frame,
+            resolved,
+            seed=session.stream(),
+            rows=rows,
+            foldvar=foldvar,
+            engine=engine,
+            strict=False,
+        )
+    classifies = learner.members[0].type == "class"
+
+    def predict(now: Dataset, asked: Options) -> FloatArray:
+        if stray := asked.keys() - {"xb", "pr", "class", "basexb", "cvalid", "residuals"}:
+            raise Unsupported(f"predict with the option {stray.pop()} is not supported after pystacked.")
+        current = Variables(now)
+        current.resolve(f"{target} {listed} {foldvar or ''}")
+        other = None if current.frame().equals(frame) else current.frame()
+        if "cvalid" in asked and (other is not None or "basexb" not in asked):
+            raise Unsupported("cvalid is supported with basexb, on the data as it was fitted.")
+        if "basexb" in asked:
+            return (fit.cross_validated() if "cvalid" in asked else fit.predict_by_learner(other)).to_numpy(
+                float
+            )
+        values = fit.predict(other).to_numpy(float)
+        if "residuals" in asked:
+            return now.numbers(target) - values
+        return (values > 0.5) + 0 * values if "class" in asked and classifies else values
+
+    weights = fit.weights()
+    results = {"cmd": "pystacked", "mcount": float(len(weights)), "base_est": " ".join(weights.index)}
+    results |= {"weights": Matrix.of(weights.to_frame(), tuple(weights.index), ("Weight",))}
+    nothing = Estimates(formula.outcomes, (), np.zeros(0), np.zeros((0, 0)), fit.nobs)
+    sample = data.identities[rows & frame.notna().all(axis=1).to_numpy()]
+    publish(session, Posted(fit, nothing, results, sample, fit.__str__, predict))

@@ -1,0 +1,109 @@
+"""A `ddml` model, as a do-file builds it up from `ddml init` to `ddml crossfit`."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.dataset import Dataset, Variable
+from ddml_py.dofile.errors import DoFileError, Unsupported
+from ddml_py.dofile.learners import Learner
+from ddml_py.dofile.syntax import Call
+
+ROLES = ("y", "d", "z", "dh")
+# The role of each equation that a model allows.
+EQUATIONS = {
+    "partial": {"E[Y|X]": "y", "E[D|X]": "d"},
+    "iv": {"E[Y|X]": "y", "E[D|X]": "d", "E[Z|X]": "z"},
+    "fiv": {"E[Y|X]": "y", "E[D|X,Z]": "d", "E[D|X]": "dh"},
+    "interactive": {"E[Y|X,D]": "y", "E[D|X]": "d"},
+    "interactiveiv": {"E[Y|X,Z]": "y", "E[D|X,Z]": "d", "E[Z|X]": "z"},
+}
+
+
+@dataclass
+class Model:
+    name: str
+    kind: str
+    sample: Call  # the command that fixed the sample and the folds
+    prefix: str = ""
+    fcluster: str = ""
+    kfolds: int = 5
+    reps: int = 0
+    learners: dict[tuple[str, str], dict[str, Learner]] = field(default_factory=dict)  # by role and variable
+    counters: Counter[str] = field(default_factory=Counter)
+    fit: Any = None
+    stacking: dict[str, Any] = field(default_factory=dict)
+    fitted_reps: int = 0
+    identities: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))  # of the fit's rows
+    predictions: list[str] = field(default_factory=list)
+    estimated: Any = None
+    state: object = field(default_factory=object)  # a new one after each change
+    seeds: dict[str, Any] = field(default_factory=dict)  # for a translation
+    remarks: list[str] = field(default_factory=list)
+    departures: tuple[str, ...] = ()
+    incomplete: bool = False  # in a dry run, a learner could not be read
+
+    @property
+    def sample_variable(self) -> str:
+        return f"{self.name}_sample"
+
+    def fold_variables(self, start: int = 0) -> list[str]:
+        return [f"{self.name}_fid_{rep + 1}" for rep in range(start, self.reps)]
+
+    def variables(self, role: str) -> list[str]:
+        return [variable for own_role, variable in self.learners if own_role == role]
+
+    def clear_results(self, data: Dataset | None) -> None:
+        for name in self.predictions if data else ():
+            data.variables.pop(name, None)  # type: ignore[union-attr]
+        self.fit = self.estimated = None
+        self.fitted_reps, self.predictions, self.state = 0, [], object()
+
+    def drop_variables(self, data: Dataset | None) -> None:
+        self.clear_results(data)
+        own = (self.sample_variable, f"{self.name}_fid_")
+        for name in [name for name in data.variables if name.startswith(own)] if data else ():
+            del data.variables[name]  # type: ignore[union-attr]
+
+    def lists(self) -> dict[str, str]:
+        """The formula's lists. Each learner has its own controls."""
+        if absent := [name for name, role in EQUATIONS[self.kind].items() if not self.variables(role)]:
+            raise DoFileError(f"Model {self.name} has no learner for {absent[0]}.")
+        outcome, treatments, instruments = (" ".join(self.variables(role)) for role in "ydz")
+        return {
+            "outcomes": outcome,
+            "endogenous" if instruments else "treatments": treatments,
+            "instruments": instruments,
+        }
+
+    def learner_option(self, convert: Callable[[str], Any]) -> dict[str, list[Any]]:
+        """The `learners` option of the public call, with each list of controls converted."""
+        option: dict[str, list[Any]] = {}
+        for (role, variable), named in self.learners.items():
+            key = role if variable in ROLES or len(self.variables(role)) == 1 else variable
+            if key in option:
+                raise Unsupported(f"Two variables of one equation are named y, d or z. Rename {variable}.")
+            order = self.learners["d", variable] if role == "dh" else named
+            option[key] = [named[name].with_lists(convert) for name in order if name in named]
+        return option
+
+    def rows_now(self, data: Dataset) -> IntArray:
+        """Where each of the fit's rows is in the data now; -1 if it has been dropped."""
+        order = np.argsort(data.identities)
+        if np.any(np.diff(data.identities[order]) == 0):
+            raise Unsupported("Observations were duplicated after ddml init. Initialise the model again.")
+        at = np.searchsorted(data.identities, self.identities, sorter=order)
+        rows = np.append(order, -1)[at]
+        return np.where(np.append(data.identities, -1)[rows] == self.identities, rows, -1)
+
+    def put(
+        self, data: Dataset, name: str, values: FloatArray, rows: IntArray, storage: str = "double"
+    ) -> None:
+        """Make or replace a variable that has these values in these rows, of which -1 is none."""
+        column = np.full(data.size + 1, np.nan)
+        column[rows] = values
+        data.variables[name] = Variable(column[:-1], storage)

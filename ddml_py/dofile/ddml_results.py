@@ -1,0 +1,129 @@
+"""What `ddml estimate` leaves behind: `e()`, the sample variables, and how near to Stata's it can come."""
+
+from typing import Any
+
+import numpy as np
+
+from ddml_py.dofile.ddml_model import Model
+from ddml_py.dofile.posted import Posted, Slack
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.values import Matrix, Value
+from ddml_py.report.ddml_stata import chosen_names, stata_output
+from ddml_py.report.ddml_stata_names import StataNames
+from ddml_py.results.ddml import DDMLResult, FirstStage
+from ddml_py.results.ddml_specs import choice, chosen_predictions
+from ddml_py.results.ddml_stage import LastStages
+
+_STACKING = Slack(0.01, "the stack's solver stops early, at a point that depends on rounding")
+_LIBRARY = "scikit-learn's version"
+_SLACK_BY_METHOD = {
+    "gradboost": Slack(0.1, f"boosting breaks ties by rounding, which changes with {_LIBRARY}"),
+    "nnet": Slack(0.1, f"a neural net's path changes with rounding and with {_LIBRARY}"),
+    "rf": Slack(0.05, f"a forest breaks ties by rounding, which changes with {_LIBRARY}"),
+    **dict.fromkeys(
+        ("logit", "ridgecv", "svm", "linsvm", "xgb"),
+        Slack(0.01, "an iterative learner stops within a tolerance"),
+    ),
+    **dict.fromkeys(("reg", "ols"), Slack(0.002, "nearly collinear columns, among which rounding decides")),
+}
+
+
+def ddml_posted(session: Session, model: Model, fit: Any, table: bool, departures: tuple[str, ...]) -> Posted:
+    result: DDMLResult = fit.result
+    first, stages = result.first, LastStages.of(result)
+    rows = model.rows_now(session.data)
+    samples = {
+        str(split + 1): first.rows[stages.stage(result.spec, split).rows]
+        for split in range(len(first.splits))
+    }
+    if len(samples) > 1:
+        samples |= dict.fromkeys(("mn", "md"), np.unique(np.concatenate(list(samples.values()))))
+    for rep, used in samples.items():
+        flags = np.zeros(session.data.size + 1)
+        flags[rows[used]] = 1
+        model.put(
+            session.data, f"{model.sample_variable}_{rep}", flags[:-1], np.arange(session.data.size), "byte"
+        )
+    options = result.plan.last_stage
+    rep = (
+        "1"
+        if len(first.splits) == 1
+        else str(options.rep or {"median": "md", "mean": "mn"}[options.aggregate])
+    )
+    results = {"cmd": "ddml", "model": model.kind, "mname": model.name, "spec": result.spec, "rep": rep}
+    return Posted(
+        fit,
+        fit.estimates,
+        results | _stored(model, result),
+        model.identities[samples[rep]],
+        lambda: (
+            "\n" * (1 + table)
+            + stata_output(result, table, model.name)
+            + "".join(f"\nNote: {text}" for text in departures)
+        ),
+        slack=_slack(first),
+        departures=result.departures + departures,
+        other_estimates=tuple(
+            each for spec in result.specs.values() for each in (*spec.by_split, spec.mean, spec.median)
+        ),
+    )
+
+
+def _slack(first: FirstStage) -> tuple[Slack, ...]:
+    calls = [call for equation in first.outline.equations for call in equation.calls]
+    members = [member for call in calls for member in call.members]
+    found = [_SLACK_BY_METHOD[member.name] for member in members if member.name in _SLACK_BY_METHOD]
+    found += [_SLACK_BY_METHOD["logit"] for member in members if member.type == "class"]
+    stacks = any(len(call.members) > 1 for call in calls) or "ss" in first.outline.plan.stacking
+    return (*[_STACKING] * stacks, *dict.fromkeys(found))
+
+
+def _stored(model: Model, result: DDMLResult) -> dict[str, Value]:
+    first, estimates, splits = result.first, result.estimates, result.split_numbers
+    stored: dict[str, Value] = {
+        "vce": "cluster" if estimates.clusters else estimates.vce,
+        "nreps": float(len(first.splits)),
+    }
+    if estimates.clusters:
+        stored |= {
+            "clustvar": " ".join(estimates.clusters),
+            "N_clust": float(min(estimates.clusters.values())),
+        }
+    for role, key in (("y", "yname"), ("d", "dnames"), ("z", "znames")):
+        stored[key] = stored[f"{role}var"] = " ".join(model.variables(role))
+    with_split, names = chosen_names(result), StataNames(first.outline)
+    picks, values = choice(first, result.spec, splits[0]), chosen_predictions(first, result.spec, splits[0])
+    for equation in first.outline.equations:
+        for arm in equation.arms:
+            key, short = equation.key(arm), equation.role + ("" if arm is None else str(arm))
+            name = names.prediction(equation, arm, picks[key])
+            stored[short] = f"{stored.get(short, '')} {name}".strip()
+            stored[f"{short}_m"] = f"{stored.get(f'{short}_m', '')} {with_split[key]}".strip()
+            if len(splits) == 1:
+                target = first.observed.columns[equation.variable]
+                stored[f"{name}_mse"] = first.splits[splits[0]].crossfits[key].mse(target, values[key], None)
+    return stored
+
+
+def weight_matrices(first: FirstStage) -> dict[str, Value]:
+    """The weights of each stack under its name in `r()`: a row for each arm and learner, a column for each split."""
+    names, matrices = StataNames(first.outline), {}
+    for equation in first.outline.equations:
+        for kind in first.splits[0].crossfits[equation.keys[0]].stacks:
+            rows = []
+            for arm in equation.arms:
+                weights = np.array(
+                    [
+                        split.crossfits[equation.key(arm)].stacks[kind].weights.mean(axis=0)
+                        for split in first.splits
+                    ]
+                )
+                rows += [
+                    [at, *([] if arm is None else [arm]), each.mean(), *each]
+                    for at, each in enumerate(weights.T, 1)
+                ]
+            titles = ["learner", *["arm"] * (equation.by is not None), "mean_weight"]
+            titles += [f"rep_{number + 1}" for number in range(len(first.splits))]
+            name = names.prediction(equation, None, kind) + "_w_mn" * (kind == "st")
+            matrices[name] = Matrix.of(rows, equation.learners * len(equation.arms), titles)
+    return matrices
