@@ -175,10 +175,9 @@ class Panels:
                 key + suffix: first_stage_f(endogenous, optimal, used, variances[key]) for key in variances
             }
             scalars[f"weakid{suffix}_stata"] = first_stage_f(outcome, optimal, used, variances["weakid"])
-        return scalars, (
-            "Stata computes the F statistics of the optimal instruments for the outcome by mistake, "
-            f"and prints {scalars['weakid_chs_l_stata']:.2f} and {scalars['weakid_chs_pl_stata']:.2f}.",
-        )
+        note = "Stata computes the F statistics of the optimal instruments for the outcome by mistake"
+        printed = f", and prints {scalars['weakid_chs_l_stata']:.2f} and {scalars['weakid_chs_pl_stata']:.2f}"
+        return scalars, (f"{note}{printed * (len(self.final.endogenous) == 1)}.",)
 
     def _warn_of_clusters(self, counts: dict[str, int]) -> None:
         warn_of_few_clusters(counts, "Refit the selected controls by regress with vce='jackknife'.")
