@@ -15,6 +15,8 @@ class Defaults:
     stacking: str
     finalest: str
     vce: str
+    clustered_reps: int = 5
+    """One split of clustered data covered 85% of the time in simulations, and the median of five 94%."""
     inner_clusters: bool = False
     enforce_lie: bool = True
     classifiers: bool = True
@@ -98,7 +100,9 @@ STATA = Dialect(
 
 _R_031 = Dialect(
     name="r",
-    defaults=Defaults(("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3", classifiers=False),
+    defaults=Defaults(
+        ("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3", clustered_reps=1, classifiers=False
+    ),
     draws=Draws(
         fold_rule="r",
         splits_together=False,

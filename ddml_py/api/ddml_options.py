@@ -20,7 +20,6 @@ from ddml_py.streams.stream import DEFAULT_SEED, Stream
 Options = Mapping[str, Any]
 """Keywords by name. None means that one was not given."""
 
-CLUSTERED_REPS = 5
 _FINALEST_OPTIONS = {"st": "stdfinalest", "ss": "ssfinalest", "ps": "psfinalest"}
 
 
@@ -181,7 +180,7 @@ def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tu
     return Splitting(
         kfolds=given("kfolds", dialect.defaults.kfolds),
         inner_folds=given("inner_folds", dialect.defaults.inner_folds),
-        reps=given("reps", CLUSTERED_REPS if grouped else 1),
+        reps=given("reps", dialect.defaults.clustered_reps if grouped else 1),
         seed=seed,
         crossfit_seed=options["crossfit_seed"],
         foldvars=names_of("folds", folds) if named else (),

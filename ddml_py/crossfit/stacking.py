@@ -1,6 +1,7 @@
 """Standard, pooled and short stacking of predictions that are already made."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -45,6 +46,23 @@ class Stacker:
         weights = None if weights is None else weights[chosen]
         return fit_blend(finalest, predictions, target[chosen], weights, self.dialect, classify)
 
+    def fold_blend(
+        self,
+        finalest: str,
+        requested: tuple[str, ...],
+        predictions: FloatArray,
+        target: FloatArray,
+        rows: BoolArray,
+        classify: bool,
+    ) -> Blend:
+        """A standard stack. If no requested kind gives any learner a weight, R predicts the training mean."""
+        blend = self.blend(finalest, predictions, target, rows, classify)
+        others = (self.blend(name, predictions, target, rows, classify) for name in requested)
+        if self.dialect.draws.refits_unweighted or blend.used.any() or any(b.used.any() for b in others):
+            return blend
+        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        return Blend(blend.weights, float(np.average(target[rows], weights=weights)))
+
     def stacked(
         self, crossfit: Crossfit, target: FloatArray, folds: IntArray, stacking: dict[str, tuple[str, ...]]
     ) -> Crossfit:
@@ -62,7 +80,7 @@ class Stacker:
                 elif kind == "ss":
                     stacks[spec] = self.short(finalest, crossfit, target)
                 elif crossfit.inner is not None:
-                    make = self._standard if kind == "st" else self._pooled
+                    make = partial(self._standard, stacking["st"]) if kind == "st" else self._pooled
                     stacks[spec] = make(finalest, crossfit, crossfit.inner, target, folds)
         return replace(crossfit, stacks=stacks)
 
@@ -78,13 +96,19 @@ class Stacker:
         return np.average((predictions - target[rows, None]) ** 2, axis=0, weights=weights)
 
     def _standard(
-        self, finalest: str, crossfit: Crossfit, inner: Inner, target: FloatArray, folds: IntArray
+        self,
+        requested: tuple[str, ...],
+        finalest: str,
+        crossfit: Crossfit,
+        inner: Inner,
+        target: FloatArray,
+        folds: IntArray,
     ) -> Stacked:
         values, weights, errors = np.empty(len(folds)), [], []
         for fold, predictions in enumerate(inner.predictions):
             held_out = folds == fold
             rows = crossfit.trained & ~held_out
-            blend = self.blend(finalest, predictions, target, rows, crossfit.classify)
+            blend = self.fold_blend(finalest, requested, predictions, target, rows, crossfit.classify)
             values[held_out] = blend.apply(inner.exact[held_out])
             weights.append(blend.weights)
             errors.append(self.inner_mse(predictions, target, rows))

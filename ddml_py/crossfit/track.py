@@ -180,26 +180,19 @@ class Track:
 
     def blend(self, position: int, fold: int, finalest: str) -> Blend:
         """The standard stack of one call's members in one fold."""
-        blend = self._solved(position, fold, finalest)
-        if blend.used.any() or self._context.stacker.dialect.draws.refits_unweighted:
-            return blend
-        if any(self._solved(position, fold, name).used.any() for name in self.aim.stacking.get("st", ())):
-            return blend
-        # With no learner left to refit, R predicts the training mean.
-        part, weights = self._fold(fold, position), self._context.stacker.observed.weights
-        rows = part.training()
-        mean = np.average(part.target[rows], weights=None if weights is None else weights[rows])
-        return Blend(blend.weights, float(mean))
-
-    def _solved(self, position: int, fold: int, finalest: str) -> Blend:
         bound, key = self.aim.calls[position], (position, fold, finalest)
         count = len(bound.members)
         if not bound.inner_folds:
             return Blend(np.array(bound.call.voteweights or (1 / count,) * count))
         if key not in self._blends:
             part = self._fold(fold, position)
-            self._blends[key] = self._context.stacker.blend(
-                finalest, self.validated(position, fold), part.target, part.training(), bound.classify
+            self._blends[key] = self._context.stacker.fold_blend(
+                finalest,
+                self.aim.stacking.get("st", ()),
+                self.validated(position, fold),
+                part.target,
+                part.training(),
+                bound.classify,
             )
         return self._blends[key]
 

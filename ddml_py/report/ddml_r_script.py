@@ -156,13 +156,16 @@ class _Script:
             self._gaps[f"the learner {spec.name}, for which {name} stands in"] = None
         if name == "logit" or (spec.type == "class" and name in ("ols", "glm", "glmnet")):
             name, options = "glm" if name == "ols" else name, options | {"family": "binomial"}
-        elif spec.type == "class":
-            options |= {"probability": True} if name == "ranger" else {"objective": "reg:logistic"}
+        elif spec.type == "class" and name == "ranger":
+            options |= {"probability": True}
+        function = _LEARNERS[name]
+        if name == "xgboost" and (spec.type == "class" or options.get("objective") == "binary:logistic"):
+            function = f"function(y, X, ...) {function}(factor(y), X, ...)"
         dotted = {
             key.rstrip("_") if name == "xgboost" else key.rstrip("_").replace("_", "."): value
             for key, value in options.items()
         }
-        fields: dict[str, Any] = {keyword: Code(_LEARNERS[name])} | ({"args": dotted} if dotted else {})
+        fields: dict[str, Any] = {keyword: Code(function)} | ({"args": dotted} if dotted else {})
         if (own := self._outline.lists[list_key(spec.x)].names) != self._controls:
             fields["assign_X"] = [self._controls.index(each) + 1 for each in own]
         return call("list", **fields)
