@@ -31,7 +31,7 @@ def main(folder="."):
     raw = regress("A198new ~ sd_EE", data)
     scatter(data.dropna(subset=["sd_EE", "A198new"]), raw).savefig(Path(folder, "tradition_scatter.png"))
 
-    once = ddml(FORMULA, data, **SETUP)
+    once = ddml(FORMULA, data, crossfit_seed=12345, **SETUP)
     print(table(once, by_learner=True, keep="sd_EE", title="One split, by learner"))
     once.plot_residuals("isocode").savefig(Path(folder, "tradition_residuals.png"))
 

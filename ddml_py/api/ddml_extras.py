@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,10 @@ class DDMLExtras(Fit[DDMLResult]):
     def project(self, basis: Any, data: Any = None, constant: bool = True) -> Derived:
         """The effect as a linear function of variables, such as "age i.region", or of a frame's columns."""
         check_flag("constant", constant)
+        values, names, labels = self._basis(basis, data)
         with serial_blas:
-            return Derived(projection(self.result, *self._basis(basis, data), constant))
+            estimates = projection(self.result, values, names, constant)
+        return Derived(replace(estimates, labels=labels | estimates.labels))
 
     def sensitivity(
         self,
@@ -112,7 +115,7 @@ class DDMLExtras(Fit[DDMLResult]):
     ) -> Any:
         """The outcome's residual against the treatment's in one split, by learner and for the fit itself."""
         own = learner_specs(self.result.first)
-        if specs is None:
+        if not specs:
             specs = own if len(own) == 1 else list(dict.fromkeys([*own, self.result.spec]))
         chosen = [spec_name(spec) for spec in ([specs] if isinstance(specs, str) else specs)]
         names = None if labels is None else self._column("labels", labels, data).to_numpy()
@@ -158,7 +161,7 @@ class DDMLExtras(Fit[DDMLResult]):
                     f"The data has no column {given}.{suggestion(given, map(str, frame.columns))}"
                 )
             given = frame[given]
-        if np.ndim(given) != 1:
+        if np.ndim(given) != 1 or len(given) < 3:
             raise OptionError(f"{option} takes one column: its name, or a value for each row of the data.")
         return self._of_sample(option, given if isinstance(given, pd.Series) else pd.Series(given), given)
 
@@ -178,11 +181,13 @@ class DDMLExtras(Fit[DDMLResult]):
             )
         return values.iloc[first.rows]
 
-    def _basis(self, basis: Any, data: Any) -> tuple[FloatArray, list[str]]:
+    def _basis(self, basis: Any, data: Any) -> tuple[FloatArray, list[str], dict[str, str]]:
         if isinstance(basis, str) or (
             isinstance(basis, list | tuple) and all(isinstance(b, str) for b in basis)
         ):
             frame = source = self._frame(data)
+        elif np.ndim(basis) not in (1, 2):
+            raise OptionError("The basis must be a list of variables, a frame or an array.")
         else:
             source = basis
             frame = pd.DataFrame(basis).rename(
@@ -197,4 +202,4 @@ class DDMLExtras(Fit[DDMLResult]):
         block = design.blocks["controls"]
         values = np.full((len(frame), len(block.names)), np.nan)
         values[design.sample.rows] = block.values
-        return values, list(block.names)
+        return values, list(block.names), design.labels

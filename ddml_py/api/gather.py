@@ -56,7 +56,9 @@ def as_column(fit: Any) -> Column:
     if isinstance(fit, Estimates):
         return Column(fit)
     if isinstance(fit, Fit):
-        return Column(fit.estimates, statistics=fit.statistics(), focal=fit.treatments)
+        # A lasso may report least squares on its columns.
+        estimates = replace(fit.estimates, coef=fit.coef().to_numpy())
+        return Column(estimates, statistics=fit.statistics(), focal=fit.treatments)
     if type(fit).__module__.partition(".")[0] in ("builtins", "pandas", "numpy", "ddml_py"):
         hint = " Call its fit(data) first." if hasattr(fit, "fit") else ""
         raise OptionError(f"Expected a fit, or a list or mapping of fits, not a {type(fit).__name__}.{hint}")

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -196,7 +197,10 @@ def _read_fit(name: str, fit: Any, setup: _Setup) -> Draw:
         raise OptionError(f"The fit of {name} has no term {term!r}.")
     at = estimates.terms.index(term)
     low, high = estimates.interval(setup.level)
-    error = fit.prediction_error() if hasattr(fit, "prediction_error") else np.nan
+    error = np.nan
+    if hasattr(fit, "prediction_error"):
+        with suppress(OptionError):  # R's ATET predicts only the untreated.
+            error = fit.prediction_error()
     return Draw(estimates.coef[at], estimates.se[at], low[at], high[at], error)
 
 

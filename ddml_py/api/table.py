@@ -40,7 +40,9 @@ def table(
     booktabs: use that LaTeX package's rules.
     """
     check_known("table", options, _OPTIONS)
-    layout = Layout(**options)
+    layout = Layout(
+        **{name: value for name, value in options.items() if value is not None or name == "below"}
+    )
     columns = [column.renamed(rename or {}) for column in gather_columns(fits, by_learner, titles)]
     if stack:
         terms = (

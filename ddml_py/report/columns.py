@@ -1,7 +1,7 @@
 """Fits as the columns of a table or the series of a plot, whatever package made them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -26,11 +26,16 @@ class Column:
     focal: tuple[str, ...] = ()
     """The terms that the fit is about. Empty: all but the constant."""
     given_pvalues: FloatArray | None = None
-    """Another package's own p-values."""
+    given_interval: tuple[FloatArray, FloatArray] | None = None
+    """P-values and 95% intervals that do not follow from `estimates`, such as another package's own."""
 
     @property
     def pvalues(self) -> FloatArray:
         return self.estimates.pvalue if self.given_pvalues is None else self.given_pvalues
+
+    @property
+    def interval(self) -> tuple[FloatArray, FloatArray]:
+        return self.given_interval or self.estimates.interval()
 
     @property
     def focal_terms(self) -> tuple[str, ...]:
@@ -40,6 +45,8 @@ class Column:
         return {**basic_statistics(self.estimates), **self.statistics}
 
     def renamed(self, names: Mapping[str, str]) -> "Column":
+        if not isinstance(names, Mapping):
+            raise OptionError(f"rename must map terms to their new names, and is {names!r}.")
         terms = tuple(names.get(term, term) for term in self.estimates.terms)
         if len(set(terms)) < len(terms):
             raise OptionError("rename gives two terms of one fit the same name.")
@@ -73,6 +80,8 @@ def main_terms(columns: Sequence[Column]) -> list[str]:
 
 def matching(option: str, patterns: str | Sequence[str], terms: Sequence[str]) -> list[str]:
     """The terms that some names or patterns pick, in the order given."""
+    if not isinstance(patterns, Iterable):
+        raise OptionError(f"{option} takes names or patterns of terms, not {patterns!r}.")
     known = set(terms)
     if isinstance(patterns, str):
         patterns = [patterns] if patterns in known else patterns.split()
@@ -117,21 +126,22 @@ def stacked(rows: Mapping[str, Column], terms: Sequence[str]) -> Column:
     names, picked = [], []
     for title, column in rows.items():
         estimates = column.estimates
+        figures = (estimates.coef, estimates.se, column.pvalues, *column.interval)
         for at, term in enumerate(estimates.terms):
             if term in terms:
                 names.append(title if len(terms) == 1 else f"{title}: {labelled(term, estimates.labels)}")
-                picked.append((estimates.coef[at], estimates.se[at], column.pvalues[at]))
-    coef, se, pvalues = np.array(picked).reshape(-1, 3).T
+                picked.append([values[at] for values in figures])
+    coef, se, pvalues, low, high = np.array(picked).reshape(-1, 5).T
     first, *others = rows.values()
 
     def shared(name: str, otherwise: Any) -> Any:
         value = getattr(first.estimates, name)
         return value if all(getattr(other.estimates, name) == value for other in others) else otherwise
 
-    figures = [column.all_statistics() for column in rows.values()]
+    found = [column.all_statistics() for column in rows.values()]
     statistics = {
-        name: value if all(other.get(name) == value for other in figures) else None
-        for name, value in figures[0].items()
+        name: value if all(other.get(name) == value for other in found) else None
+        for name, value in found[0].items()
     }
     estimates = replace(
         first.estimates,
@@ -143,4 +153,4 @@ def stacked(rows: Mapping[str, Column], terms: Sequence[str]) -> Column:
         effects=shared("effects", ()),
         clusters=shared("clusters", {}),
     )
-    return Column(estimates, first.heads, statistics, given_pvalues=pvalues)
+    return Column(estimates, first.heads, statistics, given_pvalues=pvalues, given_interval=(low, high))

@@ -21,7 +21,7 @@ def forest_plot(
     columns: Sequence[Column], terms: Sequence[str], labels: Mapping[str, str], level: float, ax: Any = None
 ) -> Any:
     marks = _marks(columns, terms, labels, level)
-    titles, rows, series = (list(dict.fromkeys(mark[at] for mark in marks)) for at in range(3))
+    titles, rows, series = (list(dict.fromkeys(str(mark[at]) for mark in marks)) for at in range(3))
     height = 1.1 + len(rows) * (0.25 + 0.1 * len(series))
     width = 3.2 + (3.3 + 1.5 * (len(series) > 1)) / min(len(titles), 3) - 0.8 * (len(titles) > 2)
     figure, axes = panels(len(titles), size=(width, height), ax=ax, sharey=True)

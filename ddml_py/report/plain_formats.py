@@ -28,7 +28,7 @@ def flat(row: Row, repeat: bool = False) -> Row:
 def column_widths(sheet: Sheet) -> list[int]:
     """In characters. Columns widen evenly under a title that spans them."""
     widths = [0] * sheet.width
-    placed = []
+    placed: list[tuple[Cell, int]] = []
     for row in _aligned_rows(sheet):
         starts = [sum(cell.span for cell in row[:at]) for at in range(len(row))]
         placed += zip(row, starts, strict=True)

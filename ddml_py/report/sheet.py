@@ -80,7 +80,7 @@ class Layout:
     below_digits: Digits | None = None
     brackets: bool = False
     stars: bool | Sequence[float] = True
-    stats: Names | Mapping[str, str] | None = None
+    stats: Names | Mapping[str, str] | bool | None = None
     rows: Mapping[str, Any] = field(default_factory=dict)
     numbers: bool = True
     outcomes: bool = True
@@ -205,7 +205,7 @@ def _coefficient_cells(column: Column, layout: Layout) -> dict[str, tuple[Cell, 
         "se": (estimates.se,),
         "t": (estimates.statistic,),
         "p": (pvalues,),
-        "ci": estimates.interval(),
+        "ci": column.interval,
     }
     cells = {}
     for at, (term, coef, se) in enumerate(zip(estimates.terms, estimates.coef, estimates.se, strict=True)):
@@ -245,8 +245,9 @@ def _statistic_rows(columns: Sequence[Column], layout: Layout) -> list[tuple[str
     figures = [column.all_statistics() for column in columns]
     known = {name for found in figures for name, value in found.items() if value is not None}
     wanted = layout.stats.split() if isinstance(layout.stats, str) else layout.stats
-    if wanted is None:
+    if wanted is None or wanted is True:
         wanted = [name for name in _USUAL_STATISTICS if name in known]
+    wanted = wanted or []
     for name in wanted:
         if name not in known and name not in STATISTIC_LABELS:
             hint = suggestion(str(name), known) or f" They have: {', '.join(sorted(known))}."

@@ -32,12 +32,17 @@ def study_lines(result: StudyResult) -> list[str]:
     rows = [
         [
             name,
-            *("" if np.isnan(v) else format(v, formats.get(key, f".{decimals}f")) for key, v in row.items()),
+            *(
+                "" if np.isnan(v) else format(v, formats.get(str(key), f".{decimals}f"))
+                for key, v in row.items()
+            ),
         ]
         for name, row in shown.iterrows()
     ]
     aligned = ["left"] + ["right"] * shown.shape[1]
-    grid = tabulate(rows, ["", *map(_TITLES.get, shown)], disable_numparse=True, colalign=aligned)
+    grid = tabulate(
+        rows, ["", *(_TITLES[key] for key in shown.columns)], disable_numparse=True, colalign=aligned
+    )
     truths = result.draws().truth
     truth = f"{truths.iloc[0]:g}" if truths.nunique() == 1 else f"{truths.mean():g} on average"
     head = f"{total:,} draws from seed {result.seed}; true effect {truth}; {100 * result.level:g}% intervals"
@@ -66,7 +71,7 @@ def estimates_plot(result: StudyResult, ax: Any = None) -> Any:
 def errors_plot(result: StudyResult, ax: Any = None) -> Any:
     """A box of prediction errors for each estimator that predicts."""
     errors = result.draws().error.dropna()
-    boxes = {name: values.to_numpy() for name, values in errors.groupby("estimator", sort=False)}
+    boxes = {str(name): values.to_numpy() for name, values in errors.groupby("estimator", sort=False)}
     if not boxes:
         raise DDMLError("No estimator gave a prediction error. Return a ddml fit, or a mapping with 'error'.")
     figure, [axis] = panels(size=(6.5, 0.9 + 0.45 * len(boxes)), ax=ax)

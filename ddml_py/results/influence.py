@@ -28,8 +28,10 @@ def joint_spread(parts: Sequence[Influence]) -> FloatArray:
     ways = len(parts[0].clusters)
     if not ways:
         return _spread(_by_row(parts))
-    spread = sum(_spread(_by_cluster(parts, [way])) for way in range(ways))
-    return spread - (_spread(_by_cluster(parts, [0, 1])) if ways == 2 else 0)
+    spread = _spread(_by_cluster(parts, [0]))
+    if ways == 2:
+        spread += _spread(_by_cluster(parts, [1])) - _spread(_by_cluster(parts, [0, 1]))
+    return spread
 
 
 def _spread(shares: list[pd.DataFrame]) -> FloatArray:

@@ -1,5 +1,6 @@
 """Effects that vary: the last stage again, with the effect a linear function of some columns."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from ddml_py.results.hypotheses import WaldTest, wald_test
 MAX_COLUMNS = 300
 FEW_UNITS = 10
 _RANK_SHARE = 1e-7
+_LEVEL = re.compile(r"\w+\.\w+|.*[#=].*")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class GroupResult:
 
 def group_effects(result: DDMLResult, group: Group, level_labels: dict[object, str]) -> GroupResult:
     """`group` has a code for each row of the sample."""
+    _refuse_targets(result, [group.name])
     stages = _limited_to(result, group.codes >= 0)
     stage = stages.stage(result.spec, result.split_numbers[0])
     present = np.unique(group.codes[stage.rows])
@@ -41,11 +44,12 @@ def group_effects(result: DDMLResult, group: Group, level_labels: dict[object, s
         )
     levels = group.levels[present].tolist()
     texts = [level_text(level) for level in levels]
-    names = [f"{text}.{group.name}" if text.isdecimal() else f"{group.name}={text}" for text in texts]
+    coded = all(text.isdecimal() for text in texts)
+    names = [f"{text}.{group.name}" if coded else f"{group.name}={text}" for text in texts]
     dummies = np.where(group.codes[:, None] < 0, np.nan, group.codes[:, None] == present)
-    _check_sizes(stages, stage, dummies, names)
+    _check_groups(stages, stage, dummies, names)
     treatments = stage.names.treatments
-    terms = [[name if len(treatments) == 1 else f"{name}#c.{d}" for name in names] for d in treatments]
+    terms = [[name if len(treatments) == 1 else _product(name, d) for name in names] for d in treatments]
     estimates = _varying(result, dummies, tuple(term for row in terms for term in row))
     labels = {
         name: level_labels[level] for name, level in zip(names, levels, strict=True) if level in level_labels
@@ -58,6 +62,7 @@ def projection(result: DDMLResult, basis: FloatArray, names: list[str], constant
     """`basis` has a row for each of the sample. A constant is added unless it is there already."""
     if not 0 < len(names) <= MAX_COLUMNS:
         raise DataError(f"The basis has {len(names)} columns, and must have 1 to {MAX_COLUMNS}.")
+    _refuse_targets(result, names)
     complete = basis[~np.isnan(basis).any(axis=1)]
     if np.isinf(complete).any() or len(complete) <= 2 * len(names) + 2:
         raise DataError("The basis has infinite values, or too few complete rows.")
@@ -66,11 +71,25 @@ def projection(result: DDMLResult, basis: FloatArray, names: list[str], constant
         raise DataError(
             f"{names[independent.index(False)]} adds nothing to the columns before it. Leave it out."
         )
-    prefixes = [f"{name}#c." if name[:1].isdigit() or "#" in name else f"c.{name}#c." for name in names]
     if constant and lacks_constant:
-        basis, prefixes = np.column_stack([np.ones(len(basis)), basis]), ["", *prefixes]
+        basis, names = np.column_stack([np.ones(len(basis)), basis]), ["", *names]
     treatments = result.first.outline.names.treatments
-    return _varying(result, basis, tuple(prefix + name for name in treatments for prefix in prefixes))
+    return _varying(
+        result, basis, tuple(_product(name, d) if name else d for d in treatments for name in names)
+    )
+
+
+def _product(*names: str) -> str:
+    """As Stata names an interaction: `c.` marks what is not a factor's level."""
+    return "#".join(name if _LEVEL.fullmatch(name) else f"c.{name}" for name in names)
+
+
+def _refuse_targets(result: DDMLResult, names: list[str]) -> None:
+    for name in names:
+        if name in result.first.observed.columns:
+            raise DataError(
+                f"An effect can vary with the controls, but {name} is one of the fit's own targets."
+            )
 
 
 def _limited_to(result: DDMLResult, usable: np.ndarray) -> LastStages:
@@ -80,12 +99,12 @@ def _limited_to(result: DDMLResult, usable: np.ndarray) -> LastStages:
 def _independent(columns: FloatArray) -> list[bool]:
     if len(columns) < columns.shape[1]:
         raise DataError(f"{len(columns)} rows cannot identify {columns.shape[1]} coefficients.")
-    return keep_in_order(np.linalg.qr(columns, "r"), _RANK_SHARE * np.linalg.norm(columns, axis=0))[
-        0
-    ].tolist()
+    return keep_in_order(
+        np.asarray(np.linalg.qr(columns, mode="r")), _RANK_SHARE * np.linalg.norm(columns, axis=0)
+    )[0].tolist()
 
 
-def _check_sizes(stages: LastStages, stage: Stage, dummies: FloatArray, names: list[str]) -> None:
+def _check_groups(stages: LastStages, stage: Stage, dummies: FloatArray, names: list[str]) -> None:
     """Within one cluster, or with as many rows as coefficients, a group's error would come out as zero."""
     clusters, noun = stages.variance(stage).clusters, "cluster" if stages.clusters else "row"
     for name, members in zip(names, dummies[stage.rows].T == 1, strict=True):
@@ -94,12 +113,18 @@ def _check_sizes(stages: LastStages, stage: Stage, dummies: FloatArray, names: l
             raise DataError(
                 f"The group {name} has {counted(units, noun)}. Merge it with another, or set it missing."
             )
+        for target in stage.names.treatments + stage.names.instruments:
+            # Its residual would still vary, but only by the learners' errors.
+            if np.ptp(stage.columns[target][members]) == 0:
+                raise DataError(
+                    f"{target} does not vary in the group {name}, so its effect there is unknown."
+                )
         if units < FEW_UNITS:
             warn(f"The group {name} has only {counted(units, noun)}, so its standard error may be too small.")
 
 
 def _varying(result: DDMLResult, basis: FloatArray, terms: tuple[str, ...]) -> Estimates:
-    stages = _limited_to(result, ~np.isnan(basis).any(axis=1))
+    stages = _limited_to(result, ~np.isnan(basis.sum(axis=1)))
     by_split = []
     for split in result.split_numbers:
         stage = stages.stage(result.spec, split)
@@ -107,11 +132,14 @@ def _varying(result: DDMLResult, basis: FloatArray, terms: tuple[str, ...]) -> E
         moments = regression(outcome, regressors, instruments, weights=stage.weights, constant=False)
         variance, last = stages.variance(stage), slice(-len(terms), None)
         counts = dict(zip(result.estimates.clusters, variance.cluster_counts, strict=True))
-        found = {"coef": moments.coef[last], "vcov": covariance(moments, variance)[last, last]}
-        by_split.append(replace(result.estimates, terms=terms, nobs=len(outcome), clusters=counts, **found))
+        coef, vcov = moments.coef[last], covariance(moments, variance)[last, last]
+        by_split.append(
+            replace(result.estimates, terms=terms, nobs=len(outcome), clusters=counts, coef=coef, vcov=vcov)
+        )
     estimates = aggregated(tuple(by_split), result.plan.last_stage.aggregate, result.plan.dialect.aggregation)
     lost = result.estimates.nobs - estimates.nobs
-    return replace(estimates, notes=(f"Missing values cost {counted(lost, 'row')} more.",) * (lost > 0))
+    notes = (f"Missing values cost {counted(lost, 'row')} more.",) * (lost > 0)
+    return replace(estimates, control_mean=None, notes=notes)
 
 
 def _interacted(

@@ -171,8 +171,10 @@ def _record(home: str, name: str, fields: dict[str, Any]) -> Any:
 
 
 def _conforms(value: Any, hint: Any) -> bool:
-    """Whether a value is of the outermost type that a field declares."""
+    """Whether a value is of the sort that a field declares; loosely, so that no sound fit is lost."""
     origin = typing.get_origin(hint) or hint
+    if value is None or (origin in (tuple, list) and isinstance(value, tuple | list)):
+        return True
     if origin in (types.UnionType, typing.Union):
         return any(_conforms(value, choice) for choice in typing.get_args(hint))
     if origin in (float, int, bool):

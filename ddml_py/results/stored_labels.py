@@ -67,7 +67,11 @@ def index_parts(index: pd.Index) -> tuple[Any, ...]:
     elif isinstance(index.dtype, np.dtype):
         content = "array", index.to_numpy()
     else:
-        content = "extension", index.to_numpy(object, na_value=None), str(index.dtype)
+        content = (
+            "extension",
+            np.where(index.isna(), np.array(None), index.to_numpy(object)),
+            str(index.dtype),
+        )
     return list(index.names), *content
 
 

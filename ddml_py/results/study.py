@@ -35,8 +35,8 @@ class StudyResult:
     def summary(self) -> pd.DataFrame:
         draws = self.draws()
         miss = draws.coef - draws.truth
-        covered = (draws.low <= draws.truth) & (draws.truth <= draws.high)
-        covered = covered.astype(float).where(draws.low.notna())
+        inside = (draws.low <= draws.truth) & (draws.truth <= draws.high)
+        covered = inside.astype(float).where(draws.low.notna())
         groups = draws.assign(miss=miss, square=miss**2, covered=covered).groupby("estimator", sort=False)
         columns = {
             "mean": groups.coef.mean(),

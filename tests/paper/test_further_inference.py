@@ -110,7 +110,26 @@ def test_weights_count_as_repeated_rows(trial):
     )
 
 
-def test_simultaneous_intervals_agree_with_doubleml(trial):
+def test_many_treatments_agree_with_doubleml_bootstrap(trial):
+    names = ["d", "d2", "near"]
+    data = trial.assign(near=trial.d2 + 0.2 * trial.x3, y=trial.y2)
+    fit = partial(data, " + ".join(names))
+    left, given = fit.residuals(), {}
+    for name in names:  # DoubleML counts the other treatments among the controls.
+        others = left[[other for other in names if other != name]]
+        rest = {target: data[target] - sm.OLS(left[target], others).fit().resid for target in ("y", name)}
+        given[name] = {"ml_l": rest["y"].to_numpy()[:, None], "ml_m": rest[name].to_numpy()[:, None]}
+    model = DoubleMLPLR(DoubleMLData(data, "y", names, X.split()), LinearRegression(), LinearRegression())
+    np.random.seed(0)
+    model.fit(external_predictions=given).bootstrap(n_rep_boot=20_000)
+    gaps = (fit.confint(joint=True).to_numpy() - model.confint(joint=True).to_numpy()) / model.se[:, None]
+    assert np.abs(gaps).max() < 0.04
+    assert fit.romano_wolf()["Romano-Wolf"].tolist() == pytest.approx(
+        model.p_adjust().pval.tolist(), abs=0.012
+    )
+
+
+def test_intervals_over_groups_agree_with_doubleml(trial):
     fit = partial(trial)
     model = peer(fit, trial)
     groups = pd.DataFrame({"g": trial.region.astype(str)})
@@ -153,6 +172,8 @@ def test_refusals(trial):
     iv = ddml("y ~ [d ~ z] | x1", trial, learners="reg")
     calls = {
         "use project": lambda: fit.group_effects("x1"),
+        "y is one of the fit's own targets": lambda: fit.project("x1 y"),
+        "d does not vary in the group 0.group": lambda: fit.group_effects(trial.d.to_numpy()),
         "has 1 cluster": lambda: fit.group_effects("village"),
         "Did you mean 'region'": lambda: fit.group_effects("regio"),
         "has 3 values": lambda: fit.group_effects([1, 2, 3]),

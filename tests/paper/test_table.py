@@ -16,7 +16,7 @@ from ddml_py import DDMLError, regress, table
 from ddml_py.report.sheet import number_writer
 from ddml_py.results.estimates import Estimates
 
-HOSTILE = ["50% & <b>_x", "=1+1", r"[a]{b}\c ~^#$ | `q` --", '*"a", b', "@x β ≥ é"]
+HOSTILE = ["50% & <b>_x", "=1+1", r"[a]{b}\c ~^#$ | `q` --", '*"a", b', "@x β ≥ é R²"]
 
 
 def estimates(coef, se, terms=("d",), **fields):
@@ -96,6 +96,12 @@ def test_stack_makes_a_row_of_each_title(trial):
     cells = table(fits, stack=True, keep="d", stars=False, below=None).to_frame()
     assert cells.loc["x2"].tolist() == [f"{fit.coef()['d']:.3f}" for fit in fits["x2"]]
     assert cells.loc["Observations"].tolist() == ["400", "400"]
+
+
+def test_stacked_rows_keep_their_own_inference():
+    fits = {"z": estimates([2], [1]), "t": estimates([2], [1], dof=3)}
+    cells = table(fits, stack=True, below="ci", digits=2, stats=[]).to_frame().iloc[:, 0]
+    assert cells.tolist() == ["2.00**", "[0.04, 3.96]", "2.00", "[-1.18, 5.18]"]
 
 
 @pytest.mark.parametrize(
