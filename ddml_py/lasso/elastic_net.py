@@ -1,13 +1,40 @@
 """Kernels for scikit-learn's elastic net: its screening and stopping rules, and its shuffled folds."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, kernel_in_place
-from ddml_py.lasso.sweep import Descent, Penalty, gradient, move, sweep
+from ddml_py.jit import in_place, kernel_in_place, summing
+from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
 from ddml_py.streams.twister import State32, next32, seed32
+
+PLAIN_SWEEPS = 2
+"""A power of two. After so many sweeps on the rows, it pays to pass over zeros that cannot move."""
+
+
+class Search(NamedTuple):
+    """When to stop, and room to work."""
+
+    tol: float
+    max_iter: int
+    products: FloatArray
+    """X'y"""
+    slopes: FloatArray
+    """The gradient at the last duality gap. With a Gram matrix, this is the descent's `tracked`."""
+    active: IntArray
+
+
+def start_search(p: int, tol: float, max_iter: int) -> Search:
+    return Search(float(tol), int(max_iter), np.zeros(p), aligned_zeros(p), np.empty(p, np.int64))
+
+
+def aligned_zeros(count: int) -> FloatArray:
+    """Starts on a cache line, which makes vector instructions a third faster."""
+    room = np.zeros(count + 7)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + count]
 
 
 @kernel_in_place
@@ -44,7 +71,7 @@ def shuffle_into_folds(
             rows[job, i] = order[i]
 
 
-@in_place
+@summing
 def _duality_gap(
     coefficients: FloatArray, slopes: FloatArray, products: FloatArray, total: float, l1: float, l2: float
 ) -> tuple[float, float]:
@@ -57,7 +84,8 @@ def _duality_gap(
         absolute += abs(b)
         squares += b * b
         slope_squares += slope * slope
-        steepest = max(steepest, abs(slope - l2 * b))
+    for j in range(len(coefficients)):
+        steepest = max(steepest, abs(slopes[j] - l2 * coefficients[j]))
     with_target = total - explained
     smooth = with_target - overlap + l2 * squares
     if l1 == 0.0:
@@ -68,18 +96,47 @@ def _duality_gap(
 
 
 @in_place
+def _measure_slack(descent: Descent, search: Search, count: int, l1: float, slack: FloatArray) -> None:
+    """How far, squared, the residuals must go before each active zero can move."""
+    for position in range(count):
+        j = search.active[position]
+        slope = search.slopes[j] = row_dot(descent.columns, j, descent.tracked)
+        room = l1 - abs(slope) if descent.coefficients[j] == 0.0 else 0.0
+        slack[position] = room * room / descent.curvature[j] if room > 0.0 else 0.0
+
+
+@in_place
+def _sweep_near(
+    descent: Descent, penalty: Penalty, search: Search, count: int, slack: FloatArray, drift: float
+) -> tuple[float, float]:
+    """Sweep the rows, passing over the zeros whose slack is above `drift`, the squared distance gone since.
+
+    Returns the largest change and the new drift.
+    """
+    largest = 0.0
+    for position in range(count):
+        if slack[position] <= drift:
+            j = search.active[position]
+            old = descent.coefficients[j]
+            change = sweep(descent, penalty, search.active[position : position + 1], 0.0)
+            if change.largest > 0.0:
+                drift = max(
+                    drift + change.rss + 2.0 * (descent.coefficients[j] - old) * search.slopes[j], 0.0
+                )
+                largest, slack[position] = max(largest, change.largest), 0.0
+    return largest, drift
+
+
+@in_place
 def _descend(
-    descent: Descent,
-    penalty: Penalty,
-    products: FloatArray,
-    slopes: FloatArray,
-    active: IntArray,
-    total: float,
-    tol: float,
-    max_iter: int,
+    descent: Descent, search: Search, total: float, l1: float, l2: float, slack: FloatArray | None
 ) -> bool:
-    """Solve at one penalty from the current point, whose gradient is in `slopes`."""
-    coefficients, l1, l2 = descent.coefficients, penalty.l1, penalty.l2
+    """Solve at one penalty from the current point, given y'y. Say if it converged.
+
+    `slack` is scratch for a descent on rows, and None for one on a Gram matrix.
+    """
+    tol, max_iter, products, slopes, active = search
+    coefficients, penalty = descent.coefficients, Penalty(l1, descent.scales, l2, descent.scales)
     count, sweeps = len(coefficients), 0
     for j in range(count):
         active[j] = j
@@ -87,66 +144,119 @@ def _descend(
         gap, steepest = _duality_gap(coefficients, slopes, products, total, l1, l2)
         if gap <= tol * total or sweeps == max_iter:
             return gap <= tol * total
-        if l1 > 0.0:
-            # The gap-safe rule: drop the columns that are sure to end at zero.
-            kept, bound, radius = 0, max(l1, steepest), math.sqrt(2.0 * gap) / l1
-            for position in range(count):
-                j = active[position]
-                room = 1.0 - abs(slopes[j] - l2 * coefficients[j]) / bound
-                if room <= radius * math.sqrt(descent.curvature[j] + l2):
-                    active[position], active[kept] = active[kept], j
-                    kept += 1
-            for position in range(kept, count):
-                if coefficients[active[position]] != 0.0:
-                    move(descent, active[position], 0.0)
-            count = kept
-        while sweeps < max_iter:
-            change = sweep(descent, penalty, active[:count], 0.0).largest
+        # The gap-safe rule: keep, in order, the columns that may not end at zero.
+        before, count, bound, radius = count, 0, max(l1, steepest), math.sqrt(2.0 * gap) / l1
+        for position in range(before):
+            j = active[position]
+            room = 1.0 - abs(slopes[j] - l2 * coefficients[j]) / bound
+            if l1 == 0.0 or room <= radius * math.sqrt(descent.curvature[j] + l2):
+                active[position], active[count] = active[count], j
+                count += 1
+        for position in range(count, before):
+            if coefficients[active[position]] != 0.0:
+                move(descent, active[position], 0.0)
+        drift = 0.0
+        for done in range(max_iter - sweeps):
+            if slack is None or done < PLAIN_SWEEPS:
+                change = sweep(descent, penalty, active[:count], 0.0).largest
+            if slack is not None and done >= PLAIN_SWEEPS:
+                if done & (done - 1) == 0:
+                    _measure_slack(descent, search, count, l1, slack)
+                    drift = 0.0
+                change, drift = _sweep_near(descent, penalty, search, count, slack, drift)
             sweeps += 1
             largest = 0.0
             for position in range(count):
                 largest = max(largest, abs(coefficients[active[position]]))
             if largest == 0.0 or change <= tol * largest:
                 break
-        if not len(descent.gram):
+        if slack is not None:
             for j in range(len(slopes)):
-                slopes[j] = gradient(descent, j)
+                slopes[j] = row_dot(descent.columns, j, descent.tracked)
 
 
 @kernel_in_place
-def solve_paths(
+def path_on_rows(
+    descent: Descent, search: Search, total: float, levels: FloatArray, slack: FloatArray, path: FloatArray
+) -> bool:
+    """Solve at each row of `levels`, which holds l1 and l2. Say if the last converged."""
+    converged = True
+    for point in range(len(levels)):
+        converged = _descend(descent, search, total, levels[point, 0], levels[point, 1], slack)
+        for j in range(path.shape[1]):
+            path[point, j] = descent.coefficients[j]
+    return converged
+
+
+@in_place
+def _add_other_folds(sums: FloatArray, held_out: int, term: int, out: FloatArray) -> None:
+    for t in range(len(out)):
+        out[t] = 0.0
+    for fold in range(len(sums)):
+        for t in range(0 if fold == held_out else len(out)):
+            out[t] += sums[fold, term, t]
+
+
+@in_place
+def _centre(
+    sums: FloatArray,
+    held_out: int,
+    scales: FloatArray,
+    rows: int,
     descent: Descent,
-    grams: FloatArray,
-    products: FloatArray,
-    totals: FloatArray,
-    l1: FloatArray,
-    l2: FloatArray,
-    tol: float,
-    max_iter: int,
-    slopes: FloatArray,
-    active: IntArray,
-    paths: FloatArray,
+    search: Search,
+    room: FloatArray,
+) -> float:
+    """Set up the problem at zero, with weights that add up to `rows`. Returns y'y; room[0] gets the means."""
+    means, row, p = room[0], room[1], len(scales)
+    _add_other_folds(sums, held_out, np.int64(0), means)
+    weight = means[0]
+    for t in range(p + 2):
+        means[t] /= weight
+    for j in range(p):
+        _add_other_folds(sums, held_out, j + 1, row)
+        factor = scales[j] * rows / weight
+        for k in range(p):
+            descent.gram[j, k] = (row[k + 1] - row[0] * means[k + 1]) * (factor * scales[k])
+        search.products[j] = search.slopes[j] = (row[p + 1] - row[0] * means[p + 1]) * factor
+        descent.curvature[j], descent.coefficients[j] = descent.gram[j, j], 0.0
+    _add_other_folds(sums, held_out, p + 1, row)
+    return (row[p + 1] - row[0] * means[p + 1]) * rows / weight
+
+
+@kernel_in_place
+def paths_on_products(
+    sums: FloatArray,
+    held_out: int,
+    scales: FloatArray,
+    rows: int,
+    levels: FloatArray,
+    descent: Descent,
+    search: Search,
+    room: FloatArray,
+    fits: FloatArray,
+    errors: FloatArray,
     converged: BoolArray,
 ) -> None:
-    """Solve each problem at each of its penalties in turn, from zero.
+    """Solve each problem, given its folds' cross-products of the constant, the columns and the target.
 
-    A problem is X'X, X'y and y'y. If `grams` are empty, `descent` holds the rows of the only problem;
-    otherwise it is scratch, like `slopes` and `active`.
+    `errors` gets the held-out mean squared error at each level, and `fits` the last level's residual as a
+    combination of the terms. The descent may have more columns than the problems, all zero.
     """
-    _, filled, columns, weights, curvature, ones, tracked, coefficients = descent
-    on_gram = grams.shape[1] > 0
-    if on_gram:
-        tracked = slopes
-    for job in range(len(products)):
-        for j in range(len(slopes)):
-            slopes[j], coefficients[j] = products[job, j], 0.0
-            if on_gram:
-                curvature[j] = grams[job, j, j]
-        descent = Descent(grams[job], filled, columns, weights, curvature, ones, tracked, coefficients)
-        for point in range(l1.shape[1]):
-            penalty = Penalty(l1[job, point], ones, l2[job, point], ones)
+    p = scales.shape[1]
+    for job in range(len(sums)):
+        total = _centre(sums[job], held_out, scales[job], rows, descent, search, room)
+        fit, tested = fits[job], sums[job, held_out]
+        for point in range(levels.shape[1]):
             converged[job] = _descend(
-                descent, penalty, products[job], slopes, active, totals[job], tol, max_iter
+                descent, search, total, levels[job, point, 0], levels[job, point, 1], None
             )
-            for j in range(len(slopes)):
-                paths[job, point, j] = coefficients[j]
+            fit[0], fit[p + 1] = 0.0, -1.0
+            for j in range(p):
+                fit[j + 1] = descent.coefficients[j] * scales[job, j]
+            fit[0] = -row_dot(room, np.int64(0), fit)
+            error = 0.0
+            for t in range(p + 2):
+                if fit[t] != 0.0:
+                    error += fit[t] * (2.0 * row_dot(tested, t, fit[:t]) + fit[t] * tested[t, t])
+            errors[job, point] = error / tested[0, 0]

@@ -1,11 +1,9 @@
-"""Batches of elastic-net problems with inner folds, held as cross-products or, if wide, as rows.
+"""Elastic-net problems with inner folds, held as cross-products or, if wide, as rows.
 
 Columns are centred on the rows fitted, but always scaled by their spread in all the rows.
-A path has the axes problem, penalty and term; its terms are those of the blocks, the constant first.
 """
 
-from dataclasses import dataclass
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,123 +14,124 @@ CANCELLED = 1e-12
 """A column is constant if centring leaves no more than this share of its sum of squares."""
 
 
-@dataclass(frozen=True, eq=False)
-class Centred:
-    """Centred and scaled problems, with weights that add up to the number of rows."""
+class Solved(NamedTuple):
+    """One row for each problem."""
 
-    rows: int
-    means: FloatArray
-    """Of the unscaled columns and, last, the target."""
-    scales: FloatArray
-    """What the columns were multiplied by; 0 for a constant one."""
-    products: FloatArray
-    totals: FloatArray
-    grams: FloatArray
-    """Empty if there are `columns` and a `target`, for a single problem."""
-    columns: FloatArray
-    target: FloatArray
+    errors: FloatArray
+    """The held-out mean squared error at each penalty."""
+    coefficients: FloatArray
+    """On the terms of the blocks, at the last penalty."""
+    converged: BoolArray
 
-    def solve(
-        self, l1: FloatArray, l2: FloatArray, tol: float, max_iter: int
-    ) -> tuple[FloatArray, BoolArray]:
-        """The paths at penalties per row, and whether each converged at its last penalty."""
-        from ddml_py.lasso.elastic_net import solve_paths
-        from ddml_py.lasso.sweep import Descent
 
-        count, p = self.products.shape
-        curvature = np.einsum("ji,ji->j", self.columns, self.columns) if self.target.size else np.empty(p)
-        descent = Descent(
-            np.empty((0, 0)),
-            np.ones(p, np.bool_),
-            self.columns,
-            np.empty(0),
-            curvature,
-            np.ones(p),
-            self.target.copy(),
-            np.empty(p),
+def variances(weight: FloatArray, sums: FloatArray, squares: FloatArray) -> FloatArray:
+    """Of terms counted from a pivot. Exactly 0 for a constant one."""
+    centred = squares - sums * (sums / weight)
+    return np.where(centred > CANCELLED * squares, centred, 0.0) / weight
+
+
+class Problems:
+    """What both forms share. A fold of -1 holds out nothing."""
+
+    def __init__(self, sizes: list[int], moments: FloatArray, standardize: bool) -> None:
+        """`moments` has each fold's sums of the terms, of their squares, and of their products with y."""
+        self.sizes, self._moments = sizes, moments
+        sums, squares, products = moments.sum(axis=2)
+        spreads = np.sqrt(variances(sums[:, :1], sums[:, 1:-1], squares[:, 1:-1]))
+        self._scales = np.divide(
+            1.0, spreads if standardize else 1.0, np.zeros_like(spreads), where=spreads > 0
         )
-        slopes, converged = np.empty((*l1.shape, p)), np.empty(count, np.bool_)
-        l1, l2 = l1 * self.rows, l2 * self.rows
-        scratch = np.empty(p), np.empty(p, np.int64)
-        solve_paths(
-            descent,
-            self.grams,
-            self.products,
-            self.totals,
-            l1,
-            l2,
-            tol,
-            max_iter,
-            *scratch,
-            slopes,
-            converged,
+        covariances = (products[:, 1:-1] - sums[:, 1:-1] * (sums[:, -1:] / sums[:, :1])) / sums[:, :1]
+        self.largest_penalty = np.abs(covariances * self._scales).max(axis=1, initial=0.0)
+
+    def solve(self, held_out: int, l1: FloatArray, l2: FloatArray, tol: float, max_iter: int) -> Solved:
+        """Solve each problem at each of its penalties in turn, from zero."""
+        others = [k for k in range(len(self.sizes)) if k != held_out]
+        rows = sum(self.sizes[k] for k in others)
+        sums, squares = self._moments[:2, :, others].sum(axis=2)
+        varies = variances(sums[:, :1], sums[:, 1:-1], squares[:, 1:-1]) > 0
+        levels = np.empty((*l1.shape, 2))
+        levels[..., 0], levels[..., 1] = l1 * rows, l2 * rows
+        return self._solve(
+            held_out, np.ascontiguousarray(self._scales * varies), rows, levels, (tol, max_iter)
         )
-        slopes *= self.scales[:, None]
-        intercepts = self.means[:, -1:, None] - slopes @ self.means[:, :-1, None]
-        return np.concatenate((intercepts, slopes), axis=2), converged
+
+    def _solve(
+        self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]
+    ) -> Solved:
+        raise NotImplementedError
 
 
-def _scales(
-    squares: FloatArray, raw: FloatArray, weight: FloatArray, scales: FloatArray | None
-) -> FloatArray:
-    varies = squares > CANCELLED * raw
-    if scales is None:
-        scales = np.sqrt(weight / np.where(varies, squares, 1.0))
-    return np.where(varies, scales, 0.0)
+class ProblemsOnProducts(Problems):
+    """Any number of problems with the same sizes."""
+
+    def __init__(self, blocks: Blocks, target: Terms, standardize: bool) -> None:
+        from ddml_py.lasso.elastic_net import aligned_zeros
+        from ddml_py.lasso.sweep import LEAST_TO_DEFER, descent_on_gram
+
+        self._sums = sums = np.ascontiguousarray(cross_products(blocks.gather(0, target)))
+        for index in range(1, blocks.count):
+            sums += cross_products(blocks.gather(index, target))
+        super().__init__(
+            blocks.sizes, np.array([sums[:, :, 0], sums.diagonal(0, 2, 3), sums[:, :, -1]]), standardize
+        )
+        p = len(blocks.terms) - 1
+        width = max(p, 1) if p < LEAST_TO_DEFER else p + -p % 8  # Every row starts on a cache line.
+        self._descent = descent_on_gram(aligned_zeros(width**2).reshape(width, width), np.zeros(width))
+
+    def _solve(
+        self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]
+    ) -> Solved:
+        from ddml_py.lasso.elastic_net import paths_on_products, start_search
+
+        count, _, _, terms = self._sums.shape
+        search = start_search(len(self._descent.gram), *limits)
+        scratch = self._descent._replace(tracked=search.slopes), search, np.empty((2, terms))
+        fits, errors, converged = (
+            np.empty((count, terms)),
+            np.empty(levels.shape[:2]),
+            np.empty(count, np.bool_),
+        )
+        paths_on_products(self._sums, held_out, scales, rows, levels, *scratch, fits, errors, converged)
+        return Solved(errors, fits[:, :-1], converged)
 
 
-class ProblemsOnProducts:
-    """Each fold's cross-products of the constant, the columns and the target."""
-
-    def __init__(self, blocks: Blocks, target: Terms) -> None:
-        self._sizes = blocks.sizes
-        self._sums = reduce(np.add, (cross_products(blocks.gather(i, target)) for i in range(blocks.count)))
-
-    def centred(self, held_out: int, scales: FloatArray | None) -> Centred:
-        """The problems without one fold, or with all for -1. Without `scales`, columns are standardised."""
-        others = [k for k in range(len(self._sizes)) if k != held_out]
-        rows = sum(self._sizes[k] for k in others)
-        sums = reduce(np.add, (self._sums[:, k] for k in others))
-        weight = sums[:, :1, 0]
-        means = sums[:, 0, 1:] / weight
-        centred = sums[:, 1:, 1:] - means[:, :, None] * sums[:, :1, 1:]
-        scales = _scales(centred.diagonal(0, 1, 2)[:, :-1], sums.diagonal(0, 1, 2)[:, 1:-1], weight, scales)
-        factors = scales * (rows / weight)
-        grams = centred[:, :-1, :-1] * factors[:, :, None]
-        grams *= scales[:, None]
-        products, totals = centred[:, -1, :-1] * factors, centred[:, -1, -1] * (rows / weight[:, 0])
-        return Centred(rows, means, scales, products, totals, grams, np.empty((0, 0)), np.empty(0))
-
-    def errors(self, fold: int, paths: FloatArray) -> FloatArray:
-        """The mean squared error in a fold at each point of the paths."""
-        sums = self._sums[:, fold]
-        crossed = paths @ sums[:, :-1, :-1] - 2.0 * sums[:, -1:, :-1]
-        return (np.einsum("jat,jat->ja", crossed, paths) + sums[:, -1:, -1]) / sums[:, :1, 0]
-
-
-class ProblemOnRows:
+class ProblemOnRows(Problems):
     """A single problem with too many columns for their cross-products."""
 
-    def __init__(self, blocks: Blocks, target: Terms) -> None:
+    def __init__(self, blocks: Blocks, target: Terms, standardize: bool) -> None:
         [values] = np.concatenate([blocks.gather(i, target).values for i in range(blocks.count)], axis=-1)
         self._folds = [fold[:, :size] for fold, size in zip(values, blocks.sizes, strict=True)]
+        moments = [
+            np.einsum("kti,kti->kt", values, other) for other in (values[:, :1], values, values[:, -1:])
+        ]
+        super().__init__(blocks.sizes, np.array(moments)[:, None], standardize)
 
-    def centred(self, held_out: int, scales: FloatArray | None) -> Centred:
-        values = np.concatenate([fold for k, fold in enumerate(self._folds) if k != held_out], axis=1)
-        values = np.ascontiguousarray(values)
-        roots, rows = values[0], values.shape[1]
-        weight = roots @ roots
-        means = values[1:] @ roots / weight
+    def _solve(
+        self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]
+    ) -> Solved:
+        from ddml_py.lasso.elastic_net import aligned_zeros, path_on_rows, start_search
+        from ddml_py.lasso.sweep import descent_on_columns
+
+        values = aligned_zeros(len(self._folds[0]) * (rows + -rows % 8)).reshape(len(self._folds[0]), -1)
+        np.concatenate(
+            [fold for k, fold in enumerate(self._folds) if k != held_out], axis=1, out=values[:, :rows]
+        )
+        roots, columns, target = values[0], values[1:-1], values[-1]
+        means = values[1:] @ roots / (roots @ roots)
         values[1:] -= means[:, None] * roots
-        columns, target = values[1:-1], values[-1]
-        squares = np.einsum("ji,ji->j", columns, columns)[None]
-        scales = _scales(squares, squares + weight * means[:-1] ** 2, weight, scales)
-        columns *= scales.T * np.sqrt(rows / weight)
-        target *= np.sqrt(rows / weight)
-        products, totals = (columns @ target)[None], np.array([target @ target])
-        return Centred(rows, means[None], scales, products, totals, np.empty((1, 0, 0)), columns, target)
+        columns *= scales.T * np.sqrt(rows / (roots @ roots))
+        target *= np.sqrt(rows / (roots @ roots))
+        search, path = start_search(len(columns), *limits), np.empty((levels.shape[1], len(columns)))
+        search.products[:] = search.slopes[:] = columns @ target
+        descent = descent_on_columns(columns, target, keep_products=False)._replace(tracked=target)
+        converged = path_on_rows(
+            descent, search, float(target @ target), levels[0], np.empty(len(columns)), path
+        )
 
-    def errors(self, fold: int, paths: FloatArray) -> FloatArray:
-        values = self._folds[fold]
-        used = np.flatnonzero(paths[0].any(axis=0))
-        return ((paths[:, :, used] @ values[used] - values[-1]) ** 2).sum(axis=2) / (values[0] @ values[0])
+        used = np.flatnonzero(path.any(axis=0))
+        slopes = path[:, used] * scales[0, used]
+        intercepts, tested = means[-1] - slopes @ means[used], self._folds[held_out]
+        residuals = intercepts[:, None] * tested[0] + slopes @ tested[used + 1] - tested[-1]
+        errors = (residuals**2).sum(axis=1) / (tested[0] @ tested[0])
+        return Solved(errors[None], np.append(intercepts[-1], path[-1] * scales)[None], np.array([converged]))

@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, inlined, summing
+from ddml_py.jit import Function, _compiled, in_place, summing
+
+LEAST_TO_DEFER = 16
 
 
 class Descent(NamedTuple):
@@ -43,7 +45,6 @@ class Penalty(NamedTuple):
     l1_loadings: FloatArray
     l2: float
     l2_loadings: FloatArray
-    square_root: bool = False
 
 
 class Change(NamedTuple):
@@ -77,6 +78,11 @@ def descent_on_columns(columns: FloatArray, target: FloatArray, keep_products: b
     return Descent(gram, known, columns, np.empty(0), curvature, np.ones(p), tracked, np.zeros(p))
 
 
+def _merged(function: Function) -> Function:
+    """Inline after typing, which compiles faster. Passing a `Descent` costs more than a small sweep."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+
+
 @summing
 def row_dot(matrix: FloatArray, row: int, vector: FloatArray) -> float:
     total = 0.0
@@ -93,13 +99,13 @@ def _fill(gram: FloatArray, filled: BoolArray, columns: FloatArray, j: int) -> N
     filled[j] = True
 
 
-@inlined
+@_merged
 def gradient(descent: Descent, j: int) -> float:
     """x_j'W(y - Xb)."""
     return descent.tracked[j] if len(descent.gram) else row_dot(descent.columns, j, descent.tracked)
 
 
-@inlined
+@_merged
 def move(descent: Descent, j: int, value: float) -> None:
     """Set a coefficient, as for a warm start, and keep `tracked` in step."""
     gram, filled, columns, weights, _, _, tracked, coefficients = descent
@@ -118,25 +124,54 @@ def move(descent: Descent, j: int, value: float) -> None:
             tracked[i] -= step * columns[j, i]
 
 
-@in_place
+@_merged
+def _track_four(descent: Descent, moved: tuple[np.uint64, ...], steps: tuple[float, ...]) -> None:
+    gram, tracked = descent.gram, descent.tracked
+    (a, b, c, d), (sa, sb, sc, sd) = moved, steps
+    for k in range(len(tracked)):
+        tracked[k] = tracked[k] - sa * gram[a, k] - sb * gram[b, k] - sc * gram[c, k] - sd * gram[d, k]
+
+
+@_merged
 def sweep(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Change:
     """Minimise over each column of `visit` in turn. `rss` is only carried on, and may be anything."""
+    gram = descent.gram
     largest = total = largest_squared = 0.0
+    # Up to three moves wait for a fourth, so that `tracked` is read and written a quarter as often.
+    waiting, sa, sb, sc = 0, 0.0, 0.0, 0.0
+    a = b = c = np.uint64(0)
     for position in range(len(visit)):
-        j = visit[position]
+        column = visit[position]
+        j = np.uint64(column)  # Unsigned, so that no code is spent on negative indices.
         curvature, old = descent.curvature[j], descent.coefficients[j]
         if curvature == 0.0:
             continue
-        slope = gradient(descent, j)
+        slope = gradient(descent, column)
+        if waiting:
+            slope = slope - sa * gram[a, j] - sb * gram[b, j] - sc * gram[c, j]
         pull = slope + curvature * old
         excess, new = abs(pull) - penalty.l1 * penalty.l1_loadings[j], 0.0
         if excess > 0.0:
-            new = math.copysign(excess, pull) / (curvature + penalty.l2 * penalty.l2_loadings[j])
-        if new != old:
-            move(descent, j, new)
-            step = new - old
-            rss -= step * (2.0 * slope - step * curvature)
-            largest = max(largest, abs(step))
-            total += abs(step) * descent.scales[j]
-            largest_squared = max(largest_squared, curvature * step * step)
+            # The reciprocal need not wait for the last move, as a division would.
+            new = math.copysign(excess, pull) * (1.0 / (curvature + penalty.l2 * penalty.l2_loadings[j]))
+        if new == old:
+            continue
+        step = new - old
+        rss -= step * (2.0 * slope - step * curvature)
+        largest = max(largest, abs(step))
+        total += abs(step) * descent.scales[j]
+        largest_squared = max(largest_squared, curvature * step * step)
+        if len(gram) < LEAST_TO_DEFER or not descent.filled[j]:
+            move(descent, column, new)
+            continue
+        descent.coefficients[j] = new
+        if waiting == 3:
+            _track_four(descent, (a, b, c, j), (sa, sb, sc, step))
+        elif waiting:
+            a, b, c, sa, sb, sc = b, c, j, sb, sc, step
+        else:
+            a, b, c, sa, sb, sc = j, j, j, 0.0, 0.0, step
+        waiting = (waiting + 1) & 3
+    if waiting:
+        _track_four(descent, (a, b, c, c), (sa, sb, sc, 0.0))
     return Change(largest, total, largest_squared, rss)

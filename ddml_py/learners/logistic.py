@@ -9,7 +9,7 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.lasso.logistic_net import MAX_STEPS, LogisticNet
-from ddml_py.lasso.net_problems import CANCELLED
+from ddml_py.lasso.net_problems import variances
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.learners.linear import KEPT_VALUES
 from ddml_py.learners.penalised import MAX_GRID, check_enough_rows, given_folds
@@ -120,8 +120,7 @@ def _spreads(blocks: Blocks) -> FloatArray:
         values = blocks[index].values
         sums += np.einsum("kti,ki->t", values, values[:, 0])
         squares += np.einsum("kti,kti->t", values, values)
-    centred = squares - sums**2 / sums[0]
-    return np.sqrt(np.where(centred > CANCELLED * squares, centred, 0.0) / sums[0])
+    return np.sqrt(variances(sums[:1], sums, squares))
 
 
 def _in_span_of_rows(blocks: Blocks, spreads: FloatArray) -> tuple[Blocks, FloatArray]:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from numbers import Integral
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError, OptionError
-from ddml_py.lasso.net_problems import Centred, ProblemOnRows, ProblemsOnProducts
+from ddml_py.lasso.net_problems import ProblemOnRows, Problems, ProblemsOnProducts, Solved
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.linear.blocks import Blocks, Terms, by_fold
 from ddml_py.options import check_count, check_flags, check_number, checked_numbers
@@ -95,8 +96,8 @@ class ElasticNetCV:
         terms, target = Terms.of(controls.values, rows), Terms.of(jobs[0].target[:, None], rows)
         blocks = Blocks(terms, rows, sizes, jobs[0].weights)
         on_products = _suits_products(rows.shape[1], len(terms) - 1, len(sizes))
-        problems = (ProblemsOnProducts if on_products else ProblemOnRows)(blocks, target)
-        coefficients, converged = self._fit(problems, len(sizes))
+        problems = (ProblemsOnProducts if on_products else ProblemOnRows)(blocks, target, self.standardize)
+        _, coefficients, converged = self._fit(problems)
         coefficients[:, 0] += target.pivot[0]
         unfinished = (f"The solver stopped at its limit of {self.max_iter} sweeps. Raise max_iter.",)
         return [
@@ -121,32 +122,23 @@ class ElasticNetCV:
         shuffle_into_folds(rows, seeds, *scratch, np.empty(self.cv, np.int64))
         return rows, sizes
 
-    def _fit(self, problems: ProblemsOnProducts | ProblemOnRows, folds: int) -> tuple[FloatArray, BoolArray]:
-        """Each problem's coefficients at its best penalty, and whether they converged."""
-        whole = problems.centred(-1, None if self.standardize else np.ones(1))
+    def _fit(self, problems: Problems) -> Solved:
+        """Each problem's solution at its best penalty."""
         ratios = np.atleast_1d(self.l1_ratio)
-        alphas = np.stack([self._grid(whole, ratio) for ratio in ratios], axis=1)
+        alphas = np.stack([self._grid(problems.largest_penalty, ratio) for ratio in ratios], axis=1)
+        l1, l2 = alphas * ratios[:, None], alphas * (1.0 - ratios[:, None])
         errors = np.zeros_like(alphas)
-        for fold in range(folds):
-            part = problems.centred(fold, whole.scales)
-            for r, ratio in enumerate(ratios):
-                checkpoint()
-                errors[:, r] += problems.errors(fold, self._solve(part, alphas[:, r], ratio)[0])
+        for fold, r in product(range(len(problems.sizes)), range(len(ratios))):
+            checkpoint()
+            errors[:, r] += problems.solve(fold, l1[:, r], l2[:, r], self.tol, self.max_iter).errors
         ratio, point = np.divmod(errors.reshape(len(errors), -1).argmin(axis=1), alphas.shape[2])
-        best = alphas[np.arange(len(alphas)), ratio, point]
-        paths, converged = self._solve(whole, best[:, None], ratios[ratio, None])
-        return paths[:, 0], converged
+        best = np.arange(len(alphas)), ratio, point, None
+        return problems.solve(-1, l1[best], l2[best], self.tol, self.max_iter)
 
-    def _grid(self, whole: Centred, ratio: float) -> FloatArray:
+    def _grid(self, largest: FloatArray, ratio: float) -> FloatArray:
         if isinstance(self.alphas, tuple):
-            return np.tile(sorted(self.alphas, reverse=True), (len(whole.totals), 1))
-        largest = np.abs(whole.products).max(axis=1, initial=0.0, keepdims=True) / (whole.rows * ratio)
-        return largest * self.eps ** (np.arange(self.alphas) / max(self.alphas - 1, 1))
-
-    def _solve(
-        self, problems: Centred, alphas: FloatArray, ratio: FloatArray
-    ) -> tuple[FloatArray, BoolArray]:
-        return problems.solve(alphas * ratio, alphas * (1.0 - ratio), float(self.tol), int(self.max_iter))
+            return np.tile(sorted(self.alphas, reverse=True), (len(largest), 1))
+        return np.outer(largest / ratio, self.eps ** (np.arange(self.alphas) / max(self.alphas - 1, 1)))
 
 
 def _suits_products(n: int, p: int, folds: int) -> bool:

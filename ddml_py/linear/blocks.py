@@ -11,7 +11,7 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.parallel import checkpoint
 
-BLOCK_VALUES = 2**17
+BLOCK_VALUES = 2**19
 PIVOT_SAMPLE = 63
 
 

@@ -16,7 +16,7 @@ def sweep_often(descent, penalty, visit, rss, times):
 @pytest.fixture
 def problem():
     generator = np.random.default_rng(0)
-    x = generator.normal(size=(60, 8)) + generator.normal(size=(60, 1))
+    x = generator.normal(size=(60, 19)) + generator.normal(size=(60, 1))
     x[:, 5] = 0.0
     return x, x[:, 0] - 2 * x[:, 3] + generator.normal(size=60)
 
@@ -30,8 +30,8 @@ def test_each_mode_reaches_the_elastic_net(problem, mode):
         descent = descent_on_gram(x.T @ x, x.T @ y)
     if mode == "weighted":
         descent = descent._replace(weights=weights, curvature=weights @ x**2)
-    penalty = Penalty(9.0, np.ones(8), 3.0, np.ones(8))
-    change = sweep_often(descent, penalty, np.arange(8), weights @ y**2, 500)
+    penalty = Penalty(9.0, np.ones(19), 3.0, np.ones(19))
+    change = sweep_often(descent, penalty, np.arange(19), weights @ y**2, 500)
     expected = ElasticNet(0.2, l1_ratio=0.75, fit_intercept=False, tol=1e-14).fit(x, y, weights).coef_
     np.testing.assert_allclose(descent.coefficients, expected, atol=1e-11)
     assert change.rss == pytest.approx(weights @ (y - x @ expected) ** 2, rel=1e-11)
@@ -39,9 +39,9 @@ def test_each_mode_reaches_the_elastic_net(problem, mode):
 
 def test_a_sweep_visits_the_given_columns_and_measures_their_change(problem):
     x, y = problem
-    descent = descent_on_gram(x.T @ x, x.T @ y)._replace(scales=np.arange(8.0))
-    change = sweep_often(descent, Penalty(1.0, np.ones(8), 0.0, np.ones(8)), np.array([3, 1]), 0.0, 1)
+    descent = descent_on_gram(x.T @ x, x.T @ y)._replace(scales=np.arange(19.0))
+    change = sweep_often(descent, Penalty(1.0, np.ones(19), 0.0, np.ones(19)), np.array([3, 1]), 0.0, 1)
     moved = np.abs(descent.coefficients)
     assert list(np.flatnonzero(moved)) == [1, 3]
-    expected = moved.max(), moved @ np.arange(8.0), (descent.curvature * moved**2).max()
+    expected = moved.max(), moved @ np.arange(19.0), (descent.curvature * moved**2).max()
     assert change[:3] == pytest.approx(expected)
