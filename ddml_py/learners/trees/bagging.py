@@ -79,7 +79,7 @@ def add_trees(
             bag_.state[WORDS32] = 0
             _draw_sample(bag_, size)
         members = fill_root(space_, columns_, bag_.train, bag_.target, bag_.weights, size)
-        grow(tree_, space_, sorter_, columns_, members, limits, scoring, column_seed)
+        grow(tree_, space_, sorter_, columns_, members, limits, scoring, column_seed, None)
         find_leaves(tree_, columns_, bag_.predict, wanted, bag_.leaves)
         for i in range(wanted):
             bag_.totals[i] += tree_.value[bag_.leaves[i]]

@@ -13,6 +13,9 @@ from ddml_py.learners.trees.pacing import stretches
 from ddml_py.learners.trees.scaling import target_units
 from ddml_py.options import check_number
 
+REPLAYED_ROWS = 64
+"""Regressions on up to this many rows, where ties between splits matter most, break them as scikit-learn does."""
+
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -20,7 +23,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 class Boosting(TreeOptions):
     """`GradientBoostingRegressor`, or with `classify` the P(1) of `GradientBoostingClassifier`.
 
-    Where two splits tie, scikit-learn's choice rests on rounding. Here the first drawn wins.
+    Where two splits tie, scikit-learn's choice rests on rounding. Only small fits copy that rounding.
     """
 
     max_depth: int | None = 3
@@ -74,8 +77,11 @@ class Boosting(TreeOptions):
             sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
             classify=bool(self.classify),
         )
+        replay = None
+        if size <= REPLAYED_ROWS and not self.classify:
+            replay, columns = np.empty(3 * size, np.int64), columns._replace(presorted=False)
         room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, size, limits.depth)
         sorter = sorting.empty_sorter(0 if columns.presorted else size)
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
-            stages.add_stages(*room, sorter, columns, booster, limits, int(job.seed), first, last)
+            stages.add_stages(*room, sorter, columns, booster, limits, replay, int(job.seed), first, last)
         return booster.scores[size:]

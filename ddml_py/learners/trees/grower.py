@@ -1,6 +1,6 @@
 """Grows one of scikit-learn's trees, depth first, for forests and boosting alike."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.pointers import offset, record_at
+from ddml_py.learners.trees.replay import replay_impurities, replay_split
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter
 from ddml_py.learners.trees.splits import (
-    ROUNDING,
     Scoring,
     best_split,
     draw_columns,
@@ -23,12 +23,18 @@ from ddml_py.learners.trees.workspace import Workspace, lane_of, value_of
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
-Sums = tuple[float, float, float, bool]
-"""The sums of wy, w and wy² over a node, and whether its targets differ."""
+
+class Sums(NamedTuple):
+    """A node's sums of wy, w and wy², and its impurity."""
+
+    total: float
+    weight: float
+    squares: float
+    impurity: float
 
 
 @in_place
-def _move_members(space: Workspace, entries: IntArray, start: int, end: int, depth: int) -> Sums:
+def _move_members(space: Workspace, entries: IntArray, start: int, end: int, depth: int, gini: bool) -> Sums:
     """Move the members named by `entries` to the places of a new node at `depth`."""
     old, new = (~depth & 1) * space.capacity, (depth & 1) * space.capacity
     total = weight = squares = 0.0
@@ -43,18 +49,18 @@ def _move_members(space: Workspace, entries: IntArray, start: int, end: int, dep
         space.rows[new + place] = space.rows[old + member]
         total, weight, squares = total + product, weight + share, squares + product * target
         varies |= target != first
-    return total, weight, squares, varies
+    return Sums(total, weight, squares, impurity(total, weight, squares, gini) * varies)
 
 
 @in_place
-def _root_sums(space: Workspace, members: int) -> Sums:
+def _root_sums(space: Workspace, members: int, gini: bool) -> Sums:
     total = weight = squares = 0.0
     varies = False
     for place in range(members):
         total, weight = total + space.sums[2 * place], weight + space.sums[2 * place + 1]
         squares += space.sums[2 * place] * space.targets[place]
         varies |= space.targets[place] != space.targets[0]
-    return total, weight, squares, varies
+    return Sums(total, weight, squares, impurity(total, weight, squares, gini) * varies)
 
 
 @in_place
@@ -81,37 +87,23 @@ def _split_lanes(
 
 
 @in_place
-def _loses(node: Any, left: Sums, right: Sums, root_weight: float, gini: bool) -> bool:
+def _loses(node: Any, left: Sums, right: Sums, root_weight: float) -> bool:
     """Whether rounding makes a split that gains nothing look like a loss, which scikit-learn refuses."""
-    contrast = left[0] * node.weight - node.total * left[1]
-    if contrast * contrast > ROUNDING * node.squares * node.weight * left[1] * right[1]:
-        return False
-    gain = impurity(node.total, node.weight, node.squares, gini)
-    gain -= right[1] / node.weight * impurity(right[0], right[1], right[2], gini)
-    gain -= left[1] / node.weight * impurity(left[0], left[1], left[2], gini)
-    return node.weight / root_weight * gain + _EPSILON < 0
+    gain = node.impurity - right.weight / node.weight * right.impurity
+    gain -= left.weight / node.weight * left.impurity
+    return gain < 0 and node.weight / root_weight * gain + _EPSILON < 0
 
 
 @in_place
 def _add_node(
-    tree: Tree,
-    slot: Any,
-    index: int,
-    start: int,
-    end: int,
-    depth: int,
-    constants: int,
-    sums: Sums,
-    limits: Limits,
+    tree: Tree, slot: Any, place: tuple[int, int, int, int, int], sums: Sums, limits: Limits
 ) -> bool:
     """Add a node to the tree as a leaf and describe it in `slot`. Returns whether it may be split."""
-    total, weight, squares, varies = sums
-    mean = total / weight
-    tree.left[index], tree.value[index] = LEAF, mean
-    slot.index, slot.start, slot.end, slot.depth, slot.constants = index, start, end, depth, constants
-    slot.total, slot.weight, slot.squares = total, weight, squares
-    may_split = varies & (depth < limits.depth) & (end - start >= limits.split_rows)
-    return may_split and squares / weight - mean * mean > _EPSILON
+    index, start, end, depth, _ = place
+    tree.left[index], tree.value[index] = LEAF, sums.total / sums.weight
+    slot.index, slot.start, slot.end, slot.depth, slot.constants = place
+    slot.total, slot.weight, slot.squares, slot.impurity = sums
+    return (depth < limits.depth) & (end - start >= limits.split_rows) & (sums.impurity > _EPSILON)
 
 
 @in_place
@@ -124,45 +116,55 @@ def grow(
     limits: Limits,
     scoring: Scoring,
     seed: int,
+    replay: IntArray | None,
 ) -> int:
-    """Grow a tree on the members left by `fill_root`, and return its number of nodes."""
+    """Grow a tree on the members left by `fill_root`, and return its number of nodes.
+
+    `replay` is scratch for `replay_split`, or None for the fast search. Only the branch taken is compiled.
+    """
     for column in range(columns.width):
         space.shuffled[column] = column
     zero, state, nodes = np.int64(0), max(seed, 1), 1
-    root = _root_sums(space, members)
-    waiting = int(_add_node(tree, record_at(space.waiting, 0), zero, zero, members, zero, zero, root, limits))
+    root = _root_sums(space, members, scoring.gini)
+    waiting = np.int64(
+        _add_node(tree, record_at(space.waiting, 0), (zero, zero, members, zero, zero), root, limits)
+    )
     while waiting > 0:
         waiting -= 1
         node = record_at(space.waiting, waiting)
         chosen, state = draw_columns(space, columns, node, limits.columns, state)
-        column, count = best_split(space, sorter, columns, node, chosen, limits.leaf_rows, scoring)
-        if count == 0:
+        if replay is None:
+            column, count = best_split(space, sorter, columns, node, chosen, limits.leaf_rows, scoring)
+            if count == 0:
+                continue
+            entries = sorted_entries(space, sorter, columns, node, column)
+            threshold = value_of(entries[count - 1]) / 2.0 + value_of(entries[count]) / 2.0
+        else:
+            entries = offset(replay, 0)
+            column, count, threshold = replay_split(space, columns, node, chosen, limits.leaf_rows, entries)
+            if count == 0:
+                continue
+        start, middle, end, depth, constants = (
+            node.start,
+            node.start + count,
+            node.end,
+            node.depth + 1,
+            node.constants,
+        )
+        left = _move_members(space, entries, start, middle, depth, scoring.gini)
+        right = _move_members(space, offset(entries, count), middle, end, depth, scoring.gini)
+        if replay is not None:
+            left_impurity, right_impurity = replay_impurities(space, node, entries, count, left.squares)
+            left = Sums(left.total, left.weight, left.squares, left_impurity)
+            right = Sums(right.total, right.weight, right.squares, right_impurity)
+        if scoring.exact and _loses(node, left, right, root.weight):
             continue
-        index, start, end, depth, constants = node.index, node.start, node.end, node.depth, node.constants
-        middle = start + count
-        entries = sorted_entries(space, sorter, columns, node, column)
-        left = _move_members(space, entries, start, middle, depth + 1)
-        right = _move_members(space, offset(entries, count), middle, end, depth + 1)
-        if scoring.exact and _loses(node, left, right, root[1], scoring.gini):
-            continue
-        tree.left[index], tree.column[index] = nodes, column
-        tree.value[index] = value_of(entries[count - 1]) / 2.0 + value_of(entries[count]) / 2.0
+        tree.left[node.index], tree.column[node.index], tree.value[node.index] = nodes, column, threshold
         others = waiting
-        waiting += _add_node(
-            tree,
-            record_at(space.waiting, waiting),
-            nodes + 1,
-            middle,
-            end,
-            depth + 1,
-            constants,
-            right,
-            limits,
-        )
-        waiting += _add_node(
-            tree, record_at(space.waiting, waiting), nodes, start, middle, depth + 1, constants, left, limits
-        )
+        waiting += _add_node(tree, node, (nodes + 1, middle, end, depth, constants), right, limits)
+        slot = record_at(space.waiting, waiting)
+        waiting += _add_node(tree, slot, (nodes, start, middle, depth, constants), left, limits)
         nodes += 2
         if columns.presorted and waiting > others:
-            _split_lanes(space, columns.width, start, middle, end, depth, constants)
+            _split_lanes(space, columns.width, start, middle, end, depth - 1, constants)
     return nodes

@@ -132,7 +132,7 @@ def best_split(
                 continue
             if value_of(entries[i + 1]) <= value_of(entries[i]) + GAP or i + 1 < leaf_rows or balance <= 0:
                 continue
-            score = _score(left_total, left_weight, total - left_total, weight - left_weight, scoring.gini)
+            score = score_of(left_total, left_weight, total - left_total, weight - left_weight, scoring.gini)
             if score > best_score + tie:
                 best_column, best_count, best_score = space.chosen[k], i + 1, score
                 bar = contrast * contrast / balance - slack * weight
@@ -140,9 +140,10 @@ def best_split(
 
 
 @in_place
-def _score(
+def score_of(
     left_total: float, left_weight: float, right_total: float, right_weight: float, gini: bool
 ) -> float:
+    """What scikit-learn maximises: the fall in impurity, up to a constant."""
     if gini:
         right = impurity(right_total, right_weight, right_total, gini)
         return -right_weight * right - left_weight * impurity(left_total, left_weight, left_total, gini)

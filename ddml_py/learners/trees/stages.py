@@ -88,6 +88,7 @@ def add_stages(
     columns: Columns,
     booster: Booster,
     limits: Limits,
+    replay: IntArray | None,
     seed: int,
     first: int,
     last: int,
@@ -106,7 +107,9 @@ def add_stages(
         members = fill_root(space_, columns_, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:
             continue
-        nodes = grow(tree_, space_, sorter_, columns_, members, limits, Scoring(False, False), column_seed)
+        nodes = grow(
+            tree_, space_, sorter_, columns_, members, limits, Scoring(False, True), column_seed, replay
+        )
         find_leaves(tree_, columns_, booster_.rows, followed, booster_.leaves)
         if booster_.classify:
             _take_newton_steps(tree_, nodes, booster_, size)

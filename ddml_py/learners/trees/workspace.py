@@ -29,6 +29,7 @@ NODE = np.dtype(
         ("total", np.float64),
         ("weight", np.float64),
         ("squares", np.float64),
+        ("impurity", np.float64),
     ]
 )
 """A node that waits for its split: its places, its known constant columns, and its sums of wy, w and wy²."""
