@@ -18,6 +18,7 @@ CLUSTERS = 200
 UNITS = 300
 PERIODS = 10
 MODELS = ("partial", "iv", "fiv", "interactive", "interactiveiv")
+INSTRUMENTED = ("iv", "fiv", "interactiveiv")
 DESIGNS = {"plain": {}, "weights": {"weights": "w"}, "clusters": {"cluster": "unit"}, "fixed effects": {}}
 
 
@@ -36,7 +37,7 @@ def simulate(model: str, design: str, generator: np.random.Generator) -> pd.Data
     level = generator.standard_normal(groups)[unit] if design == "fixed effects" else 0
     x1 = x1 + level / 2
     confounder = np.sin(2 * x1) + np.abs(x2) - 0.8 + x3 / 2
-    u = 0.6 * v + 0.8 * u if "iv" in model else u
+    u = 0.6 * v + 0.8 * u if model in INSTRUMENTED else u
     if model == "interactive":
         z = d = (expit(1.7 * v) < expit(confounder / 2)).astype(float)
     elif model == "interactiveiv":
@@ -44,7 +45,7 @@ def simulate(model: str, design: str, generator: np.random.Generator) -> pd.Data
         d = (2 * z - 1 + confounder / 4 + v > 0).astype(float)
     else:
         z = confounder / 2 + e + level
-        d = confounder / 2 + v + 5 * level + (z if "iv" in model else 0)
+        d = confounder / 2 + v + 5 * level + (z if model in INSTRUMENTED else 0)
     y = EFFECT * d + confounder + u + 5 * level
     weights = generator.uniform(0.2, 1.8, ROWS) * (1 + (x3 > 0))
     return pd.DataFrame(dict(y=y, d=d, z=z, x1=x1, x2=x2, x3=x3, w=weights, unit=unit, period=period))
@@ -55,7 +56,7 @@ def one_draw(cell: tuple[str, str], draw: int) -> tuple[float, float]:
     data = simulate(
         model, design, np.random.default_rng([MODELS.index(model), list(DESIGNS).index(design), draw])
     )
-    formula = f"y ~ {'[d ~ z]' if 'iv' in model else 'd'} | x1 x2 x3{' | unit' * (design == 'fixed effects')}"
+    formula = f"y ~ {'[d ~ z]' if model in INSTRUMENTED else 'd'} | x1 x2 x3{' | unit' * (design == 'fixed effects')}"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fit = ddml(formula, data, model=model, seed=draw, **DESIGNS[design])

@@ -4,6 +4,10 @@ from dataclasses import dataclass, replace
 
 from ddml_py.errors import OptionError, check_choice
 
+LARGER_SAMPLE = 500
+"""A fully grown forest is noisy, so a stack leans on the linear learners and leaves part of a nonlinear
+confounder in both residuals. Boosting removes that bias in larger samples; in small ones it cannot."""
+
 
 @dataclass(frozen=True)
 class Defaults:
@@ -15,6 +19,8 @@ class Defaults:
     stacking: str
     finalest: str
     vce: str
+    larger_sample_learners: tuple[str, ...] = ()
+    """Added to `learners` above `LARGER_SAMPLE` rows."""
     clustered_reps: int = 5
     """One split of clustered data covered 85% of the time in simulations, and the median of five 94%."""
     inner_clusters: bool = False
@@ -75,7 +81,7 @@ class Dialect:
 
 STATA = Dialect(
     name="stata",
-    defaults=Defaults(("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust"),
+    defaults=Defaults(("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust", ("gradboost",)),
     draws=Draws(
         fold_rule="stata",
         splits_together=True,

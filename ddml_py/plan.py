@@ -1,9 +1,9 @@
 """The frozen description of a `ddml` fit. Formulas, the command line and do-files all build one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ddml_py.dialects import Dialect
+from ddml_py.dialects import LARGER_SAMPLE, Dialect
 from ddml_py.errors import check_choice
 from ddml_py.formula.parts import Formula
 from ddml_py.learners.spec import MAX_FOLDS, Call, distinct
@@ -85,6 +85,12 @@ class Plan:
     strict: bool = True
     """False gives a do-file's meaning: Stata's learner types and stacking paths, and fewer refusals."""
     enforce_lie: bool = True
+    larger_sample_learners: dict[str, tuple[Call, ...]] = field(default_factory=dict)
+    """What the roles whose learners were left to the default get in a larger sample."""
+
+    def for_rows(self, count: int) -> "Plan":
+        larger = self.larger_sample_learners if count > LARGER_SAMPLE else {}
+        return replace(self, learners=self.learners | larger, larger_sample_learners={})
 
 
 @dataclass(frozen=True)

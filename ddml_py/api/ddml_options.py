@@ -52,7 +52,7 @@ def build_plan(formula: Formula, options: Options) -> Plan:
         lie,
     )
     check_last_stage(plan)
-    return replace(plan, learners=_learners(options["learners"], plan))
+    return _with_learners(plan, options["learners"])
 
 
 def check_last_stage(plan: Plan) -> None:
@@ -191,12 +191,25 @@ def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tu
     )
 
 
-def _learners(learners: Any, plan: Plan) -> dict[str, tuple[Call, ...]]:
-    default = plan.dialect.defaults.learners
-    common = dict.fromkeys(
-        ("y", "d", "z"), default if learners is None or isinstance(learners, Mapping) else learners
+def _with_learners(plan: Plan, learners: Any) -> Plan:
+    given = (
+        dict(learners)
+        if isinstance(learners, Mapping)
+        else {}
+        if learners is None
+        else dict.fromkeys("ydz", learners)
     )
-    by_key = common | dict(learners) if isinstance(learners, Mapping) else common
+    defaults = plan.dialect.defaults
+    larger = _calls([as_item(name) for name in defaults.learners + defaults.larger_sample_learners], plan)
+    roles = "ydz" if plan.formula.endogenous and plan.model != "fiv" else "yd"
+    left = [
+        role for role in roles if role not in given and defaults.larger_sample_learners and "dh" not in given
+    ]
+    return replace(plan, learners=_learners(given, plan), larger_sample_learners=dict.fromkeys(left, larger))
+
+
+def _learners(given: dict[str, Any], plan: Plan) -> dict[str, tuple[Call, ...]]:
+    by_key = dict.fromkeys("ydz", plan.dialect.defaults.learners) | given
     calls = {
         str(key): _calls([as_item(item) for item in as_list(items)], plan) for key, items in by_key.items()
     }

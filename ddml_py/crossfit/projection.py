@@ -111,7 +111,7 @@ class _FirstStage:
     def _project(self, by_fold: Sequence[FloatArray], stacking: dict[str, tuple[str, ...]]) -> Track:
         targets = [target for target in by_fold for _ in self._aim.calls]
         calls = self._aim.calls
-        if stacking in ({"st": ("average",)}, {"st": ("avg",)}):
+        if self._aim.equation.opened and stacking.get("st", ("avg",))[0] in ("avg", "average"):
             calls = tuple(replace(bound, inner_folds=0) for bound in calls)
         aim = replace(self._aim, targets=targets, stacking=stacking, calls=calls)
         track = Track(self._context, aim, self._split, self._folds)

@@ -1,5 +1,6 @@
 """Giving rows their folds, by the dialect's rule or as the user asks."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,6 +94,14 @@ def folds_by_rank(draws: FloatArray, count: int, clusters: IntArray | None) -> I
     if first.size < count:
         raise DataError(f"A training set has {first.size} clusters, too few for {count} inner folds.")
     return rank_groups(draws[first], count)[units]
+
+
+def seeded(splitter: Any, stream: Stream) -> Any:
+    """A splitter that would shuffle by NumPy's global state, with a seed from the stream in its place."""
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter = copy.copy(splitter)
+        splitter.random_state = np.random.RandomState(int(stream.uniforms(1)[0] * 2**32))
+    return splitter
 
 
 def given_folds(folds: Any, sample: Sample, reps: int, groups: IntArray | None, arm: Any) -> list[Folds]:

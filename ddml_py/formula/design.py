@@ -8,7 +8,7 @@ import pandas as pd
 
 from ddml_py.arrays import BoolArray
 from ddml_py.data.columns import Columns
-from ddml_py.data.groups import Group
+from ddml_py.data.groups import Group, level_text
 from ddml_py.data.sample import Needs, Sample, grouping, select_sample
 from ddml_py.errors import DataError, FormulaError, OptionError, check_choice, suggestion
 from ddml_py.formula.block import Block, build_block
@@ -131,8 +131,12 @@ def _check_widths(blocks: dict[str, Block]) -> None:
 
 
 def _labels(frame: pd.DataFrame, roles: Roles) -> dict[str, str]:
-    known = frame.attrs.get("variable_labels")
-    if not known:
+    """The labels of the variables used, and of each level of a factor under a name such as 2.region."""
+    known, by_level = (frame.attrs.get(key) or {} for key in ("variable_labels", "value_labels"))
+    if not known and not by_level:
         return {}
     used = _variables([*roles.columns.values(), *roles.groups.values()])
-    return {name: known[name] for name in used if known.get(name)}
+    parts = (part for terms in roles.columns.values() for term in terms for part in term.parts)
+    factors = dict.fromkeys(part.variable for part in parts if part.factor and part.variable in by_level)
+    levels = {f"{level_text(code)}.{name}": text for name in factors for code, text in by_level[name].items()}
+    return {name: known[name] for name in used if known.get(name)} | levels

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from ddml_py.dialects import LARGER_SAMPLE
 from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
@@ -77,7 +79,7 @@ class _Script:
         splitting = self._plan.splitting
         lines = [f"set seed {splitting.seed}"] if isinstance(splitting.seed, int) else []
         lines.append(self._init(condition and self._plan.missing != "stata"))
-        lines += [line for equation in self._outline.equations for line in self._learners(equation)]
+        lines += self._learner_lines(condition)
         lines += [] if splitting.crossfit_seed is None else [f"set seed {int(splitting.crossfit_seed)}"]
         lines.append(crossfit := self._crossfit())
         for count in self._outline.appended:
@@ -85,6 +87,27 @@ class _Script:
         lines += self._estimate()
         self._gaps.update(dict.fromkeys(self._plan_gaps()))
         return [_comment(f"No equivalent in Stata: {gap}.") for gap in self._gaps] + lines
+
+    def _learner_lines(self, branching: bool) -> list[str]:
+        outline = self._outline
+        usual = [line for equation in outline.equations for line in self._learners(equation)]
+        if not outline.larger_sample_equations:
+            return usual
+        if not branching:
+            added = ", ".join(self._plan.dialect.defaults.larger_sample_learners)
+            return [f"* Above {LARGER_SAMPLE} rows, the default learners include {added}.", *usual]
+        larger = _Script(
+            replace(outline, equations=outline.larger_sample_equations, larger_sample_equations=())
+        )
+        return [
+            "quietly count if m0_sample",
+            f"if r(N) > {LARGER_SAMPLE} {{",
+            *(f"    {line}" for line in larger._learner_lines(branching)),
+            "}",
+            "else {",
+            *(f"    {line}" for line in usual),
+            "}",
+        ]
 
     def _plan_gaps(self) -> Iterator[str]:
         plan, splitting = self._plan, self._plan.splitting

@@ -7,7 +7,8 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError
-from ddml_py.estimators.ddml.identification import EXPLAINED
+from ddml_py.estimators.equation import FEW_CLUSTERS, WEAK_F
+from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Variance, covariance
 from ddml_py.models.base import Stage
@@ -16,8 +17,6 @@ from ddml_py.results.ddml_specs import keyed
 from ddml_py.results.ddml_stage import LastStages
 from ddml_py.results.estimates import Estimates
 
-WEAK_F = 10
-FEW_CLUSTERS = 50
 SMALL_SAMPLE = 200
 POOR_OVERLAP = 0.05
 """The share of clipped propensity scores above which overlap is in doubt."""
@@ -51,7 +50,7 @@ def examine(stages: LastStages, spec: str, estimates: Estimates) -> Findings:
         for name, statistic in zip(stage.names.endogenous, np.median(strength, axis=0), strict=True):
             if statistic < WEAK_F:
                 cautions.append(
-                    f"The instruments of {name} are weak: the first-stage F is {statistic:.2f}, below {WEAK_F}."
+                    f"The instruments of {name} are weak: the first-stage F is {statistic:.2f}, below {WEAK_F:g}."
                 )
     confirmed = plan.model == "partial" and "ss" in plan.stacking and not stages.clusters
     notes = (plan.dialect.caveat,) if plan.dialect.caveat and not confirmed else ()

@@ -12,7 +12,7 @@ from ddml_py.crossfit.agenda import Execution, Remarks
 from ddml_py.crossfit.calls import Caller
 from ddml_py.crossfit.engine import Engine, Work
 from ddml_py.crossfit.records import Observed
-from ddml_py.crossfit.splitting import Folds, Splitter, given_folds, numbered
+from ddml_py.crossfit.splitting import Folds, Splitter, given_folds, numbered, seeded
 from ddml_py.crossfit.stacking import Stacker
 from ddml_py.crossfit.track import Context
 from ddml_py.data.checks import counted, listing
@@ -53,8 +53,9 @@ class Crossfitting:
     """One outcome's sample, checked and ready to be split."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._cautions = source, list[str]()
         self.design = design = _design(source)
+        self._source = source = replace(source, plan=source.plan.for_rows(design.sample.nobs))
+        self._cautions: list[str] = []
         self._raw = raw_columns(design)
         effects, weights = tuple(group.codes for group in design.groups["effects"]), design.sample.weights
         outline = outline_of(
@@ -77,7 +78,7 @@ class Crossfitting:
     def run(self, stream: Stream, earlier: FirstStage | None = None) -> FirstStage:
         """Cross-fit the plan's splits, after those of `earlier` if there is one."""
         plan, done = self._source.plan, len(earlier.splits) if earlier else 0
-        splitter, given = self._splitter(), self._given_folds()
+        splitter, given = self._splitter(), self._given_folds(stream)
         count = len(given) or plan.splitting.reps
         self._check_size(done + count, given[0].count if given else splitter.kfolds)
 
@@ -142,12 +143,14 @@ class Crossfitting:
         interactive = MODELS[self._source.plan.model].interactive
         return self._raw[arm_variable(self.outline.names)] if interactive else None
 
-    def _given_folds(self) -> list[Folds]:
+    def _given_folds(self, stream: Stream) -> list[Folds]:
         splitting, clusters = self._source.plan.splitting, self._fold_clusters()
         if splitting.folds is None:
             return [numbered(group.name, group.codes) for group in self.design.groups.get("folds", ())]
         codes = clusters.codes if clusters else None
-        return given_folds(splitting.folds, self.design.sample, splitting.reps, codes, self._arm())
+        return given_folds(
+            seeded(splitting.folds, stream), self.design.sample, splitting.reps, codes, self._arm()
+        )
 
     def _check_folds(self) -> None:
         splitting, rows, clusters = (

@@ -9,11 +9,10 @@ from ddml_py.errors import DataError
 from ddml_py.formula.design import Design
 from ddml_py.learners.base import Controls
 from ddml_py.linear.least_squares import least_squares
+from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.models.catalogue import MODELS
 from ddml_py.results.ddml import Outline
 
-EXPLAINED = 1e-12
-"""A variable that keeps less than this share of its variance is explained fully."""
 _SPARE_ROWS = 30
 _MOST_COLUMNS = 2_000
 

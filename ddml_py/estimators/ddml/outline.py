@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from ddml_py.dialects import LARGER_SAMPLE
 from ddml_py.errors import DataError, OptionError, suggestion
 from ddml_py.formula.design import Design
 from ddml_py.formula.parts import ROLES
@@ -59,8 +60,11 @@ def draft_outline(plan: Plan) -> Outline:
     }
     lists = {name: Listing(items, " ".join(items)) for name, items in words.items()}
     names = _names(plan, lists, expanded=False)
-    equations = equations_of(plan, names, names.treatments + names.instruments)
-    return Outline(plan, names, equations, lists, words["effects"], expanded=False)
+    binary = names.treatments + names.instruments
+    larger = (
+        equations_of(plan.for_rows(LARGER_SAMPLE + 1), names, binary) if plan.larger_sample_learners else ()
+    )
+    return Outline(plan, names, equations_of(plan, names, binary), lists, words["effects"], False, (), larger)
 
 
 def equations_of(plan: Plan, names: Names, binary: Collection[str]) -> tuple[Equation, ...]:
