@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place, summing
@@ -39,7 +40,7 @@ def aligned_zeros(count: int) -> FloatArray:
 
 @kernel_in_place
 def shuffle_into_folds(
-    rows: IntArray, seeds: IntArray, state: State32, order: IntArray, fold: IntArray, ends: IntArray
+    rows: IntArray, seeds: IntArray, state: State32, room: IntArray, fold: NDArray[np.uint16], ends: IntArray
 ) -> None:
     """Regroup each row of `rows` by the folds of `KFold(shuffle=True)`, one for each of `ends`.
 
@@ -48,27 +49,27 @@ def shuffle_into_folds(
     n, folds = rows.shape[1], len(ends)
     for job in range(len(rows)):
         seed32(state, seeds[job])
-        mask = 1
-        for i in range(n):
-            order[i] = i
-            mask |= i
-        for i in range(n - 1, 0, -1):
-            if mask >> 1 >= i:
-                mask >>= 1
-            other = i + 1
-            while other > i:
-                other = np.int64(next32(state)) & mask  # type: ignore[assignment]
-            order[i], order[other] = order[other], order[i]
+        mask, last = 0, n - 1
+        while mask < last:
+            mask += mask + 1
+        while last > 0:
+            while last > mask >> 1:
+                room[last] = partner = np.int64(next32(state)) & mask
+                last -= int(partner <= last)
+            mask >>= 1
         start = 0
         for k in range(folds):
             ends[k], start = start, start + n // folds + (k < n % folds)
             for i in range(ends[k], start):
-                fold[order[i]] = k
+                fold[i] = k
+        # NumPy's swaps in reverse order, on short labels that stay in the cache, give each row its fold.
+        for i in range(1, n):
+            fold[i], fold[room[i]] = fold[room[i]], fold[i]
         for i in range(n):
-            order[ends[fold[i]]] = rows[job, i]
+            room[ends[fold[i]]] = rows[job, i]
             ends[fold[i]] += 1
         for i in range(n):
-            rows[job, i] = order[i]
+            rows[job, i] = room[i]
 
 
 @summing

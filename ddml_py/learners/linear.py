@@ -179,8 +179,8 @@ def _prediction(values: FloatArray, factor: Factor, notes: tuple[str, ...]) -> P
 def _rank_notes(terms: Terms, factor: Factor, job: Job) -> tuple[str, ...]:
     """Say so if the training rows do not determine the predictions."""
     rows, controls = len(job.train), len(terms) - 1
-    if len(factor.triangle) == rows and controls:
-        return (f"{controls} controls fit the {rows} training rows exactly. Use a penalised learner.",)
+    if controls >= rows or (controls and len(factor.triangle) == rows):
+        return (f"{controls} controls are too many for {rows} training rows. Use a penalised learner.",)
     if not factor.omitted.size or not len(job.predict):
         return ()
     spread = np.sqrt(np.sum(factor.omitted**2, axis=0)) / abs(factor.triangle[0, 0])

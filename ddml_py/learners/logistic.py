@@ -12,7 +12,7 @@ from ddml_py.lasso.logistic_net import MAX_STEPS, LogisticNet
 from ddml_py.lasso.net_problems import variances
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.learners.linear import KEPT_VALUES
-from ddml_py.learners.penalised import MAX_GRID, check_enough_rows, given_folds
+from ddml_py.learners.penalised import MAX_FOLDS, MAX_GRID, check_enough_rows, given_folds
 from ddml_py.linear.blocks import Blocks, Terms
 from ddml_py.linear.logit import Likelihood, probabilities
 from ddml_py.options import check_count, check_flags, check_number, checked_numbers
@@ -57,7 +57,7 @@ class LogisticCV:
             values = checked_numbers("Cs", self.Cs, 0)
             check_number("Cs", min(values), 0, strict=True)
             object.__setattr__(self, "Cs", values)
-        check_count("cv", self.cv, 2)
+        check_count("cv", self.cv, 2, MAX_FOLDS)
         check_flags(self)
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:

@@ -17,6 +17,7 @@ from ddml_py.options import check_count, check_flags, check_number, checked_numb
 from ddml_py.parallel import checkpoint
 
 MAX_GRID = 10_000
+MAX_FOLDS = 10_000
 BATCH_VALUES = 2**18
 """Small jobs are fitted together, up to about this many numbers."""
 PRODUCT_VALUES = 2**24
@@ -68,7 +69,7 @@ class ElasticNetCV:
         check_number("eps", self.eps, 0, 1, strict=True)
         check_number("tol", self.tol, 0)
         check_count("max_iter", self.max_iter, 1)
-        check_count("cv", self.cv, 2)
+        check_count("cv", self.cv, 2, MAX_FOLDS)
         check_flags(self)
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
@@ -118,7 +119,7 @@ class ElasticNetCV:
             np.array([job.train for job in jobs], np.int64),
             np.array([job.seed for job in jobs], np.int64),
         )
-        scratch = np.empty(625, np.uint32), np.empty(n, np.int64), np.empty(n, np.int64)
+        scratch = np.empty(625, np.uint32), np.empty(n, np.int64), np.empty(n, np.uint16)
         shuffle_into_folds(rows, seeds, *scratch, np.empty(self.cv, np.int64))
         return rows, sizes
 

@@ -123,7 +123,7 @@ def test_more_controls_than_rows():
     x, fold = np.random.default_rng(1).normal(size=(60, 100)), ROW[:60] % 5
     values, notes, _ = cross_fit(LeastSquares(), x, Y[:60], fold)
     close(values, by_pseudo_inverse(x[:, :47], Y[:60], fold), 1e-8)
-    assert notes == {"100 controls fit the 48 training rows exactly. Use a penalised learner."}
+    assert notes == {"100 controls are too many for 48 training rows. Use a penalised learner."}
     close(cross_fit(PseudoInverseLeastSquares(), x, Y[:60], fold)[0], by_pseudo_inverse(x, Y[:60], fold))
 
 

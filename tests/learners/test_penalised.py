@@ -13,15 +13,13 @@ from ddml_py.learners.base import Controls, Job
 from ddml_py.learners.penalised import ElasticNetCV
 from ddml_py.linear import blocks
 
-# Older versions take one more sweep where a warm start is already good enough, and screen no columns.
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-same_stopping_rule = pytest.mark.skipif(
-    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9), reason="needs scikit-learn 1.9"
-)
+VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
+ridge_gap = pytest.mark.skipif(VERSION < (1, 9), reason="older scikit-learn has no duality gap for ridge")
+weighted_grid = pytest.mark.skipif(VERSION < (1, 6), reason="older scikit-learn's grid ignores weights")
 OPTIONS = [
     {},
     {"l1_ratio": 0.5},
-    {"l1_ratio": 0.0, "alphas": (0.05, 1.0, 10.0)},
+    pytest.param({"l1_ratio": 0.0, "alphas": (0.05, 1.0, 10.0)}, marks=ridge_gap),
     {"l1_ratio": (0.2, 0.9), "alphas": 20},
     {"alphas": 30, "eps": 0.01, "tol": 1e-7, "cv": 3},
     {"alphas": (0.3, 0.01, 0.1), "standardize": False},
@@ -46,15 +44,17 @@ def problem(seed, n, p):
 
 def by_scikit_learn(method, x, job):
     weights = None if job.weights is None else job.weights[job.train]
-    if method.standardize:
-        x = StandardScaler().fit(x[job.train], sample_weight=weights).transform(x)
     folds = KFold(method.cv, shuffle=True, random_state=np.random.RandomState(job.seed))
     options = {name: getattr(method, name) for name in ("l1_ratio", "alphas", "eps", "tol", "max_iter")}
+    if isinstance(method.alphas, int) and VERSION < (1, 7):
+        options["n_alphas"] = options.pop("alphas")
     model = linear_model.ElasticNetCV(
         **options, cv=folds if job.cv_folds is None else PredefinedSplit(job.cv_folds)
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if method.standardize:
+            x = StandardScaler().fit(x[job.train], sample_weight=weights).transform(x)
         return model.fit(x[job.train], job.target[job.train], weights).predict(x[job.predict])
 
 
@@ -63,20 +63,19 @@ def check(method, x, job):
     np.testing.assert_allclose(prediction.values, by_scikit_learn(method, x, job), rtol=0, atol=1e-9)
 
 
-@same_stopping_rule
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("n, p", [(30, 1), (74, 4), (300, 25), (40, 45), (40, 120)])
 def test_equals_scikit_learn(options, n, p):
     check(ElasticNetCV(**options), *problem(n + p + len(str(options)), n, p))
 
 
-@same_stopping_rule
+@ridge_gap
 @pytest.mark.parametrize("seed", range(4))
 def test_ridge_with_a_penalty_of_zero(seed):
     check(ElasticNetCV(0.0, (0, 1, 10)), *problem(seed, 200, 6))
 
 
-@same_stopping_rule
+@weighted_grid
 @pytest.mark.parametrize("n, p", [(900, 8), (40, 100)])
 def test_weights_given_folds_and_many_blocks(n, p, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 64)
@@ -85,7 +84,6 @@ def test_weights_given_folds_and_many_blocks(n, p, monkeypatch):
     check(ElasticNetCV(0.5), x, replace(job, cv_folds=np.minimum(np.arange(len(job.train)) % 7, 3) * 2))
 
 
-@same_stopping_rule
 def test_a_duplicate_and_a_dummy_for_one_row():
     x, job = problem(2, 120, 5)
     check(
