@@ -10,8 +10,8 @@ from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.grower import grow
+from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.pointers import pointers
 from ddml_py.learners.trees.sorting import Sorter
 from ddml_py.learners.trees.splits import Scoring
 from ddml_py.learners.trees.tree import Tree, find_leaves

@@ -7,14 +7,14 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Prediction
-from ddml_py.learners.trees.columns import Columns, single_precision_columns
+from ddml_py.learners.trees.columns import Columns, Dummies, single_precision_columns
 from ddml_py.learners.trees.options import TreeOptions, require
 from ddml_py.learners.trees.pacing import stretches
 from ddml_py.learners.trees.scaling import target_units
 from ddml_py.options import check_number
 
 REPLAYED_ROWS = 64
-"""Regressions on up to this many rows, where ties between splits matter most, break them as scikit-learn does."""
+"""Regressions on up to this many rows, where ties matter most, break them as scikit-learn does."""
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -38,24 +38,32 @@ class Boosting(TreeOptions):
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Boost for each job, seeded as `random_state=job.seed`."""
-        columns, notes = single_precision_columns(controls, self.columns_tried(controls.values.shape[1]))
-        return [Prediction(self._fit(columns, job), notes) for job in jobs]
+        columns, dummies, notes = single_precision_columns(
+            controls, self.columns_tried(controls.values.shape[1])
+        )
+        return [Prediction(self._fit(columns, dummies, job), notes) for job in jobs]
 
-    def _fit(self, columns: Columns, job: Job) -> FloatArray:
+    def _fit(self, columns: Columns, dummies: Dummies, job: Job) -> FloatArray:
         from scipy.special import expit, logit
 
         target = job.target[job.train]
         weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
         if self.classify:
             share = np.clip(np.average(target, weights=weights), _EPSILON, 1 - _EPSILON)
-            return expit(self._scores(columns, job, target, weights, logit(share)))
+            return expit(self._scores(columns, dummies, job, target, weights, logit(share)))
         units = target_units(target)
         target = (target - units.origin) / units.scale
-        scores = self._scores(columns, job, target, weights, np.average(target, weights=weights))
+        scores = self._scores(columns, dummies, job, target, weights, np.average(target, weights=weights))
         return scores * units.scale + units.origin
 
     def _scores(
-        self, columns: Columns, job: Job, target: FloatArray, weights: FloatArray, start: float
+        self,
+        columns: Columns,
+        dummies: Dummies,
+        job: Job,
+        target: FloatArray,
+        weights: FloatArray,
+        start: float,
     ) -> FloatArray:
         from ddml_py.learners.trees import draws, sorting, stages, tree, workspace
 
@@ -80,8 +88,8 @@ class Boosting(TreeOptions):
         replay = None
         if size <= REPLAYED_ROWS and not self.classify:
             replay, columns = np.empty(3 * size, np.int64), columns._replace(presorted=False)
-        room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, size, limits.depth)
-        sorter = sorting.empty_sorter(0 if columns.presorted else size)
+        room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, dummies, size, limits.depth)
+        sorter = sorting.empty_sorter(size)
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
             stages.add_stages(*room, sorter, columns, booster, limits, replay, int(job.seed), first, last)
         return booster.scores[size:]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.learners.base import Controls
-from ddml_py.learners.trees.scaling import as_float32
+from ddml_py.learners.trees.scaling import GAP, as_float32
 from ddml_py.parallel import checkpoint
 
 _BLOCK_CELLS = 2**18
@@ -19,7 +19,7 @@ _PRESORT_RATIO = 5
 
 
 class Columns(NamedTuple):
-    """Each array holds one control after another. `order` is filled if `presorted`, else `ranks` is."""
+    """Each matrix holds one control after another. `order` is filled if `presorted`, else `ranks` is."""
 
     values: NDArray[np.floating]
     order: NDArray[np.uint32]
@@ -27,10 +27,23 @@ class Columns(NamedTuple):
     ranks: NDArray[np.uint32]
     """Each row's place among the distinct values."""
     levels: IntArray
-    """The number of ranks in each column."""
+    """The number of distinct values in each column."""
     rows: int
     width: int
     presorted: bool
+
+
+class Dummies(NamedTuple):
+    """The columns with two values, which need no sorting. Each is one bit of a row, set for its higher value."""
+
+    flags: IntArray
+    """For each word of 64 columns, that word of every row."""
+    bit: IntArray
+    """Each column's bit, counted across the words, or -1 if it is no dummy."""
+    others: IntArray
+    """The columns that are not dummies."""
+    other_count: int
+    words: int
 
 
 def _blocks(width: int, rows: int) -> Iterator[slice]:
@@ -52,13 +65,15 @@ def _single_precision(values: FloatArray) -> tuple[NDArray[np.float32], int]:
 def _presorted(values: NDArray[np.float32]) -> Columns:
     width, rows = values.shape
     order = np.empty((width, rows), np.uint32)
+    levels = np.empty(width, np.int64)
     for block in _blocks(width, rows):
         # Sorting integers that hold the value above the row is stable, and much faster than a stable argsort.
         bits = values[block].view(np.int32)
         keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(rows)
         keys.sort(axis=1)
         order[block] = keys.astype(np.uint32)
-    return Columns(values, order, np.empty((0, 0), np.uint32), np.empty(0, np.int64), rows, width, True)
+        levels[block] = 1 + np.count_nonzero(np.diff(keys >> 32, axis=1), axis=1)
+    return Columns(values, order, np.empty((0, 0), np.uint32), levels, rows, width, True)
 
 
 def ranked(values: NDArray[np.floating]) -> Columns:
@@ -76,9 +91,25 @@ def ranked(values: NDArray[np.floating]) -> Columns:
     return Columns(values, np.empty((0, 0), np.uint32), ranks, levels, rows, width, False)
 
 
-def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, tuple[str, ...]]:
+def _dummies(values: NDArray[np.float32]) -> Dummies:
+    width, rows = values.shape
+    lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    is_dummy = highest > lowest + GAP
+    for block in _blocks(width, rows):
+        between = (values[block] > lowest[block, None]) & (values[block] < highest[block, None])
+        is_dummy[block] &= ~between.any(axis=1)
+    found, others = np.flatnonzero(is_dummy), np.flatnonzero(~is_dummy).astype(np.int64)
+    flags = np.zeros((-(-len(found) // 64), rows), np.int64)
+    for bit, column in enumerate(found):
+        flags[bit // 64] |= (values[column] > lowest[column]).astype(np.int64) << bit % 64
+    bits = np.where(is_dummy, np.cumsum(is_dummy, dtype=np.int64) - 1, -1)
+    return Dummies(flags, bits, others, len(others), len(flags))
+
+
+def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, Dummies, tuple[str, ...]]:
     """Columns for scikit-learn's trees that try `tried` columns in a node, and a note on any rescaled."""
     values, rescaled = controls.derived("trees: float32", lambda: _single_precision(controls.values))
+    dummies = controls.derived("trees: dummies", lambda: _dummies(values))
     if len(values) <= _PRESORT_RATIO * tried:
         columns = controls.derived("trees: float32 order", lambda: _presorted(values))
     else:
@@ -87,4 +118,4 @@ def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, t
         f"The trees shifted and scaled {rescaled} of the controls, unlike scikit-learn's, "
         "whose single precision would blur their values."
     )
-    return columns, (note,) if rescaled else ()
+    return columns, dummies, (note,) if rescaled else ()

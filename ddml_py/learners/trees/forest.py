@@ -9,7 +9,7 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray, fits_float32
 from ddml_py.learners.base import Controls, Job, Prediction
-from ddml_py.learners.trees.columns import Columns, single_precision_columns
+from ddml_py.learners.trees.columns import Columns, Dummies, single_precision_columns
 from ddml_py.learners.trees.options import TreeOptions, check_count_or_share, require
 from ddml_py.learners.trees.pacing import stretches
 from ddml_py.learners.trees.scaling import target_units
@@ -34,8 +34,10 @@ class Forest(TreeOptions):
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Fit a forest for each job, seeded as `random_state=job.seed`."""
-        columns, notes = single_precision_columns(controls, self.columns_tried(controls.values.shape[1]))
-        return [Prediction(self._fit(columns, job), notes) for job in jobs]
+        columns, dummies, notes = single_precision_columns(
+            controls, self.columns_tried(controls.values.shape[1])
+        )
+        return [Prediction(self._fit(columns, dummies, job), notes) for job in jobs]
 
     def _sample_size(self, rows: int, weights: FloatArray | None) -> int:
         if self.max_samples is None:
@@ -44,7 +46,7 @@ class Forest(TreeOptions):
             return int(self.max_samples)
         return max(int(self.max_samples * (rows if weights is None else weights.sum())), 1)
 
-    def _fit(self, columns: Columns, job: Job) -> FloatArray:
+    def _fit(self, columns: Columns, dummies: Dummies, job: Job) -> FloatArray:
         from ddml_py.learners.trees import bagging, draws, sorting, splits, tree, workspace
 
         size = len(job.train)
@@ -71,8 +73,8 @@ class Forest(TreeOptions):
         scoring = splits.Scoring(bool(self.classify), bool(exact))
         limits = self.limits(size, columns.width)
         members = _most_distinct(size, bag.draws) if self.bootstrap else size
-        room = tree.empty_tree(members), workspace.empty_workspace(columns, members, limits.depth)
-        sorter = sorting.empty_sorter(0 if columns.presorted else members)
+        room = tree.empty_tree(members), workspace.empty_workspace(columns, dummies, members, limits.depth)
+        sorter = sorting.empty_sorter(members)
         for first, last in stretches(self.n_estimators, max(columns.rows, bag.draws), columns.width):
             bagging.add_trees(*room, sorter, columns, bag, limits, scoring, int(job.seed), first, last)
         return bag.totals / self.n_estimators * units.scale + units.origin

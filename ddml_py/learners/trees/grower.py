@@ -7,8 +7,8 @@ import numpy as np
 from ddml_py.arrays import IntArray
 from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
+from ddml_py.learners.trees.intrinsics import choose, offset, record_at
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.pointers import offset, record_at
 from ddml_py.learners.trees.replay import replay_impurities, replay_split
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter
 from ddml_py.learners.trees.splits import (
@@ -16,10 +16,10 @@ from ddml_py.learners.trees.splits import (
     best_split,
     draw_columns,
     impurity,
-    sorted_entries,
+    split_order,
 )
 from ddml_py.learners.trees.tree import LEAF, Tree
-from ddml_py.learners.trees.workspace import Workspace, lane_of, value_of
+from ddml_py.learners.trees.workspace import Workspace, flags_of, lane_of
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -64,26 +64,28 @@ def _root_sums(space: Workspace, members: int, gini: bool) -> Sums:
 
 
 @in_place
-def _split_lanes(
-    space: Workspace, width: int, start: int, middle: int, end: int, depth: int, constants: int
+def _hand_down(
+    space: Workspace, presorted: bool, start: int, middle: int, end: int, depth: int, constants: int
 ) -> None:
-    """Hand each varying column's lane on to the two children of a node at `depth`."""
-    varying = space.chosen
-    for column in range(width):
-        varying[column] = 1
-    for i in range(constants):
-        varying[space.constants[i]] = 0
-    for step in range(width):
-        column = step if depth & 1 else width - 1 - step
-        if varying[column]:
-            source, destination = lane_of(space, column, depth), lane_of(space, column, depth + 1)
-            left, right = start, middle
-            for i in range(start, end):
-                place = space.places[source[i] & LOW_HALF]
-                goes_left = place < middle
-                destination[left if goes_left else right] = source[i] & ~LOW_HALF | np.uint32(place)
-                left += goes_left
-                right += not goes_left
+    """Pass the dummies, and each varying column's lane, to the two children of a node at `depth`."""
+    for word in range(space.dummies.words):
+        source, destination = flags_of(space, word, depth), flags_of(space, word, depth + 1)
+        for i in range(start, end):
+            destination[space.places[i]] = source[i]
+    lanes = space.dummies.other_count if presorted else 0
+    for step in range(lanes):
+        column = space.dummies.others[step if depth & 1 else lanes - 1 - step]
+        found = space.found_at[column]
+        if found < constants and space.constants[found] == column:
+            continue
+        source, destination = lane_of(space, column, depth), lane_of(space, column, depth + 1)
+        left, right = start, middle
+        for i in range(start, end):
+            place = space.places[source[i] & LOW_HALF]
+            goes_left = place < middle
+            destination[choose(goes_left, left, right)] = source[i] & ~LOW_HALF | np.uint32(place)
+            left += goes_left
+            right += not goes_left
 
 
 @in_place
@@ -137,8 +139,7 @@ def grow(
             column, count = best_split(space, sorter, columns, node, chosen, limits.leaf_rows, scoring)
             if count == 0:
                 continue
-            entries = sorted_entries(space, sorter, columns, node, column)
-            threshold = value_of(entries[count - 1]) / 2.0 + value_of(entries[count]) / 2.0
+            entries, threshold = split_order(space, sorter, columns, node, column, count)
         else:
             entries = offset(replay, 0)
             column, count, threshold = replay_split(space, columns, node, chosen, limits.leaf_rows, entries)
@@ -165,6 +166,6 @@ def grow(
         slot = record_at(space.waiting, waiting)
         waiting += _add_node(tree, slot, (nodes, start, middle, depth, constants), left, limits)
         nodes += 2
-        if columns.presorted and waiting > others:
-            _split_lanes(space, columns.width, start, middle, end, depth - 1, constants)
+        if waiting > others:
+            _hand_down(space, columns.presorted, start, middle, end, depth - 1, constants)
     return nodes

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import in_place, kernel_in_place
-from ddml_py.learners.trees.pointers import offset
+from ddml_py.learners.trees.intrinsics import offset
 from ddml_py.streams.twister import State64, next64
 
 u64 = np.uint64

@@ -9,8 +9,8 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.draws import weighted_pick
+from ddml_py.learners.trees.intrinsics import offset, pointers
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.pointers import offset, pointers
 from ddml_py.learners.trees.ranger_draws import draw_below, draw_candidates, next_share
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves

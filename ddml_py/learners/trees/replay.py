@@ -11,7 +11,7 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.pointers import offset
+from ddml_py.learners.trees.intrinsics import offset
 from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF
 from ddml_py.learners.trees.splits import impurity, score_of

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ddml_py.arrays import IntArray
 from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.pointers import offset
+from ddml_py.learners.trees.intrinsics import offset
 
 LOW_HALF = 0xFFFFFFFF
 

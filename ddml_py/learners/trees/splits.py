@@ -4,17 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddml_py.arrays import IntArray
-from ddml_py.jit import in_place, inlined
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.jit import in_place, inlined, summing
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.pointers import offset
+from ddml_py.learners.trees.intrinsics import choose, offset
 from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
-from ddml_py.learners.trees.workspace import Workspace, entry, lane_of, value_of
+from ddml_py.learners.trees.workspace import Workspace, entry, flags_of, lane_of, value_of
 
 ROUNDING = 2.0**-38
 """More than rounding can move a split's score, as a share of the node's sum of squares."""
 
+_FEW_ROWS = 48
+_LONG_RUN = 10
 _TIE = 2.0**-49
 
 
@@ -32,6 +34,9 @@ class Scoring(NamedTuple):
 
 @inlined
 def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> bool:
+    bit = space.dummies.bit[column]
+    if bit >= 0:
+        return space.mixed[bit >> 6] >> (bit & 63) & 1 == 0
     if columns.presorted:
         lane = lane_of(space, column, node.depth)
         return value_of(lane[node.end - 1]) <= value_of(lane[node.start]) + GAP
@@ -51,6 +56,11 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
 
     Constant columns use up draws too. Those newly found are added to the node's, for its children.
     """
+    for word in range(space.dummies.words):
+        flags, mixed = flags_of(space, word, node.depth), 0
+        for place in range(node.start, node.end):
+            mixed |= flags[place] ^ flags[node.start]
+        space.mixed[word] = mixed
     shuffled, known = space.shuffled, node.constants
     undrawn_end, known_drawn, found, chosen = columns.width, 0, 0, 0
     while undrawn_end > known + found and (chosen == 0 or chosen + known_drawn + found < wanted):
@@ -66,6 +76,7 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
         if _is_constant(space, columns, node, column):
             shuffled[pick + found] = shuffled[known + found]
             shuffled[known + found] = space.constants[known + found] = column
+            space.found_at[column] = known + found
             found += 1
         else:
             undrawn_end -= 1
@@ -79,10 +90,7 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
 
 
 @in_place
-def sorted_entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
-    """The node's part of a column's lane, which is made on the spot unless the lanes are kept."""
-    if columns.presorted:
-        return offset(lane_of(space, column, node.depth), node.start)
+def _sort_now(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
     rows = offset(space.rows, (node.depth & 1) * space.capacity + node.start)
     values = offset(columns.values, column * columns.rows)
     keys = sort_rows(sorter, columns, column, rows, node.end - node.start)
@@ -92,12 +100,121 @@ def sorted_entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any
     return keys
 
 
+@inlined
+def _entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
+    if columns.presorted:
+        return offset(lane_of(space, column, node.depth), node.start)
+    return _sort_now(space, sorter, columns, node, column)
+
+
+@in_place
+def split_order(
+    space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int, count: int
+) -> tuple[IntArray, float]:
+    """Entries of the node's members, with the `count` that go left first, and the threshold between them."""
+    bit = space.dummies.bit[column]
+    if bit < 0:
+        entries = _entries(space, sorter, columns, node, column)
+    else:
+        entries, flags, left, right = sorter.keys, flags_of(space, bit >> 6, node.depth), 0, count
+        for place in range(node.start, node.end):
+            high = flags[place] >> (bit & 63) & 1
+            entries[choose(high == 1, right, left)] = place
+            left, right = left + 1 - high, right + high
+    rows, values = (
+        offset(space.rows, (node.depth & 1) * space.capacity),
+        offset(columns.values, column * columns.rows),
+    )
+    return entries, values[rows[entries[count - 1] & LOW_HALF]] / 2.0 + values[
+        rows[entries[count] & LOW_HALF]
+    ] / 2.0
+
+
 @in_place
 def impurity(total: float, weight: float, squares: float, gini: bool) -> float:
     """The Gini index of a 0/1 target, or else the variance."""
     if gini:
         return 1.0 - ((weight - total) * (weight - total) + total * total) / (weight * weight)
     return squares / weight - (total / weight) * (total / weight)
+
+
+@in_place
+def score_of(
+    left_total: float, left_weight: float, right_total: float, right_weight: float, gini: bool
+) -> float:
+    """What scikit-learn maximises: the fall in impurity, up to a constant."""
+    if gini:
+        right = impurity(right_total, right_weight, right_total, gini)
+        return -right_weight * right - left_weight * impurity(left_total, left_weight, left_total, gini)
+    return left_total * left_total / left_weight + right_total * right_total / right_weight
+
+
+@summing
+def _flagged_sums(sums: FloatArray, flags: IntArray, mask: int, size: int) -> tuple[float, float, int]:
+    total, weight, count = 0.0, 0.0, 0
+    for i in range(size):
+        high = flags[i] & mask != 0
+        total += choose(high, sums[2 * i], 0.0)
+        weight += choose(high, sums[2 * i + 1], 0.0)
+        count += high
+    return total, weight, count
+
+
+@in_place
+def _scan_few(
+    sums: FloatArray, entries: IntArray, node: Any, leaf_rows: int, gini: bool, tie: float, best: float
+) -> tuple[float, int]:
+    """Score every split, without a branch: in a small node, a better one turns up too often to predict."""
+    total, weight = node.total, node.weight
+    left_total, left_weight, count = 0.0, 0.0, 0
+    for i in range(node.end - node.start - leaf_rows):
+        member = entries[i] & LOW_HALF
+        left_total += sums[2 * member]
+        left_weight += sums[2 * member + 1]
+        score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
+        valid = (
+            (value_of(entries[i + 1]) > value_of(entries[i]) + GAP)
+            & (i + 1 >= leaf_rows)
+            & (left_weight < weight)
+        )
+        score = choose(valid, score, -np.inf)
+        count = choose(score > best + tie, i + 1, count)
+        best = choose(score > best, score, best)
+    return best, count
+
+
+@in_place
+def _scan_many(
+    sums: FloatArray,
+    entries: IntArray,
+    node: Any,
+    leaf_rows: int,
+    gini: bool,
+    tie: float,
+    best: float,
+    long_runs: bool,
+) -> tuple[float, int]:
+    """Score only the splits that come within rounding of the best so far, which needs no division to tell."""
+    total, weight = node.total, node.weight
+    slack = ROUNDING * weight * (weight if gini else node.squares)
+    bar = ((best + weight * node.impurity) * weight / 2 if gini else best * weight - total * total) - slack
+    left_total, left_weight, count = 0.0, 0.0, 0
+    for i in range(node.end - node.start - leaf_rows):
+        member = entries[i] & LOW_HALF
+        left_total += sums[2 * member]
+        left_weight += sums[2 * member + 1]
+        if long_runs and entries[i] >> 32 == entries[i + 1] >> 32:
+            continue
+        # The fall in the sum of squares is contrast² / (balance * weight).
+        contrast = left_total * weight - total * left_weight
+        balance = left_weight * (weight - left_weight)
+        if contrast * contrast <= bar * balance:
+            continue
+        if value_of(entries[i + 1]) > value_of(entries[i]) + GAP and i + 1 >= leaf_rows and balance > 0:
+            score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
+            if score > best + tie:
+                best, count, bar = score, i + 1, contrast * contrast / balance - slack
+    return best, count
 
 
 @in_place
@@ -111,40 +228,27 @@ def best_split(
     scoring: Scoring,
 ) -> tuple[int, int]:
     """The best of the chosen columns, and how many members go left: 0 if there is no valid split."""
-    size, total, weight = node.end - node.start, node.total, node.weight
+    size, gini = node.end - node.start, scoring.gini
     if size == 2 and chosen > 0:
         return space.chosen[0], 1
     sums = offset(space.sums, (node.depth & 1) * 2 * space.capacity)
-    slack = ROUNDING * (weight if scoring.gini else node.squares)
-    tie = 0.0 if scoring.exact else _TIE * np.sqrt(size) * (weight if scoring.gini else node.squares)
-    best_column, best_count, best_score, bar = 0, 0, -np.inf, -1.0
+    tie = 0.0 if scoring.exact else _TIE * np.sqrt(size) * (node.weight if gini else node.squares)
+    best, best_column, best_count = -np.inf, 0, 0
     for k in range(chosen):
-        entries = sorted_entries(space, sorter, columns, node, space.chosen[k])
-        left_total = left_weight = 0.0
-        for i in range(size - leaf_rows):
-            member = entries[i] & LOW_HALF
-            left_total += sums[2 * member]
-            left_weight += sums[2 * member + 1]
-            # The fall in the sum of squares is contrast² / (balance * weight). This test needs no division.
-            contrast = left_total * weight - total * left_weight
-            balance = left_weight * (weight - left_weight)
-            if contrast * contrast <= bar * balance:
-                continue
-            if value_of(entries[i + 1]) <= value_of(entries[i]) + GAP or i + 1 < leaf_rows or balance <= 0:
-                continue
-            score = score_of(left_total, left_weight, total - left_total, weight - left_weight, scoring.gini)
-            if score > best_score + tie:
-                best_column, best_count, best_score = space.chosen[k], i + 1, score
-                bar = contrast * contrast / balance - slack * weight
+        column = space.chosen[k]
+        bit = space.dummies.bit[column]
+        if bit >= 0:
+            flags = offset(flags_of(space, bit >> 6, node.depth), node.start)
+            total, weight, count = _flagged_sums(offset(sums, 2 * node.start), flags, 1 << (bit & 63), size)
+            score = score_of(node.total - total, node.weight - weight, total, weight, gini)
+            wins = (score > best + tie) & (min(count, size - count) >= leaf_rows) & (weight < node.weight)
+            best, count = choose(wins, score, best), choose(wins, size - count, 0)
+        else:
+            entries = _entries(space, sorter, columns, node, column)
+            if size <= _FEW_ROWS:
+                best, count = _scan_few(sums, entries, node, leaf_rows, gini, tie, best)
+            else:
+                long_runs = size > _LONG_RUN * columns.levels[column]
+                best, count = _scan_many(sums, entries, node, leaf_rows, gini, tie, best, long_runs)
+        best_column, best_count = choose(count > 0, column, best_column), choose(count > 0, count, best_count)
     return best_column, best_count
-
-
-@in_place
-def score_of(
-    left_total: float, left_weight: float, right_total: float, right_weight: float, gini: bool
-) -> float:
-    """What scikit-learn maximises: the fall in impurity, up to a constant."""
-    if gini:
-        right = impurity(right_total, right_weight, right_total, gini)
-        return -right_weight * right - left_weight * impurity(left_total, left_weight, left_total, gini)
-    return left_total * left_total / left_weight + right_total * right_total / right_weight

@@ -10,8 +10,8 @@ from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.grower import grow
+from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.pointers import pointers
 from ddml_py.learners.trees.sorting import Sorter
 from ddml_py.learners.trees.splits import Scoring
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves
@@ -108,7 +108,15 @@ def add_stages(
         if members == 0:
             continue
         nodes = grow(
-            tree_, space_, sorter_, columns_, members, limits, Scoring(False, True), column_seed, replay
+            tree_,
+            space_,
+            sorter_,
+            columns_,
+            members,
+            limits,
+            Scoring(False, replay is not None),
+            column_seed,
+            replay,
         )
         find_leaves(tree_, columns_, booster_.rows, followed, booster_.leaves)
         if booster_.classify:

@@ -1,10 +1,10 @@
 """The memory in which scikit-learn's trees are grown.
 
-A node is a range of places. Its members, the distinct rows in it, sit at those places of `sums`, `targets`
-and `rows`, and a split moves them, so that small nodes stay within the processor's cache. These arrays
+A node is a range of places. Its members, the distinct rows in it, sit at those places of `sums`, `targets`,
+`rows` and `flags`, and a split moves them, so that small nodes stay within the processor's cache. These arrays
 have two halves, for even and for odd depths.
 
-For each column a lane lists the node's members by rising value. An entry holds the value's bits above the
+For each column but the dummies, a lane lists the node's members by rising value. An entry holds the value's bits above the
 member's place. There is one lane more than there are columns: a split writes each lane into its neighbour,
 which has just been emptied, so column j has lane j at even depths and lane j + 1 at odd depths.
 """
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, inlined
-from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.pointers import offset
+from ddml_py.learners.trees.columns import Columns, Dummies
+from ddml_py.learners.trees.intrinsics import offset
 
 NODE = np.dtype(
     [
@@ -42,6 +42,10 @@ class Workspace(NamedTuple):
     """Pairs: weight times target, and weight."""
     targets: FloatArray
     rows: NDArray[np.int32]
+    flags: IntArray
+    """The members' dummies: both halves for one word, then for the next."""
+    mixed: IntArray
+    """By word, the dummies that vary in the current node."""
     lanes: IntArray
     places: NDArray[np.int32]
     """The place of each row in the root, or -1; during a split, the new place of each member."""
@@ -49,26 +53,33 @@ class Workspace(NamedTuple):
     """Every column, the known constant ones first, in the order left by the draws so far."""
     constants: IntArray
     """The constant columns in the order found on the way down."""
+    found_at: IntArray
+    """Where each column was last put in `constants`."""
     chosen: IntArray
-    """The columns that a node tries, and then those that it hands on."""
+    """The columns that the current node tries."""
     waiting: NDArray[np.void]
     capacity: int
+    dummies: Dummies
 
 
-def empty_workspace(columns: Columns, most_members: int, most_depth: int) -> Workspace:
+def empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_depth: int) -> Workspace:
     """Room for trees on up to `most_members` distinct rows."""
     capacity = most_members + 1
     return Workspace(
         sums=np.empty(4 * capacity),
         targets=np.empty(2 * capacity),
         rows=np.empty(2 * capacity, np.int32),
+        flags=np.empty(2 * capacity * dummies.words, np.int64),
+        mixed=np.empty(dummies.words, np.int64),
         lanes=np.empty((columns.width + 1) * capacity if columns.presorted else 0, np.int64),
         places=np.empty(max(columns.rows, capacity), np.int32),
         shuffled=np.empty(columns.width, np.int64),
         constants=np.empty(columns.width, np.int64),
+        found_at=np.zeros(columns.width, np.int64),
         chosen=np.empty(columns.width, np.int64),
         waiting=np.empty(min(most_depth, most_members // 2) + 2, NODE),
         capacity=capacity,
+        dummies=dummies,
     )
 
 
@@ -90,6 +101,12 @@ def lane_of(space: Workspace, column: int, depth: int) -> IntArray:
     return offset(space.lanes, (column + (depth & 1)) * space.capacity)
 
 
+@inlined
+def flags_of(space: Workspace, word: int, depth: int) -> IntArray:
+    """One word of the dummies of the members at this depth."""
+    return offset(space.flags, (2 * word + (depth & 1)) * space.capacity)
+
+
 @in_place
 def fill_root(
     space: Workspace, columns: Columns, train: IntArray, target: FloatArray, weights: FloatArray, size: int
@@ -107,7 +124,12 @@ def fill_root(
         counts = weights[i] > 0
         space.places[train[i]] = members | (counts - 1)
         members += counts
-    for column in range(columns.width if columns.presorted else 0):
+    for word in range(space.dummies.words):
+        flags = flags_of(space, word, 0)
+        for place in range(members):
+            flags[place] = space.dummies.flags[word * columns.rows + space.rows[place]]
+    for k in range(space.dummies.other_count if columns.presorted else 0):
+        column = space.dummies.others[k]
         lane = offset(space.lanes, column * space.capacity)
         order = offset(columns.order, column * columns.rows)
         values = offset(columns.values, column * columns.rows)

@@ -1,4 +1,4 @@
-"""Bare pointers for the tree kernels.
+"""Bare pointers, and a choice without a branch, for the tree kernels.
 
 A node of three rows costs less than Numba's upkeep of the arrays passed to it: reference counts, shapes
 and negative indices. So the kernels that Python calls turn their arrays into pointers, which index like
@@ -12,26 +12,29 @@ from numba.extending import intrinsic
 
 
 def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
     return types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind
 
 
 def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = [
+            _pointer_value(context, builder, field, builder.extract_value(value, place))
+            for place, field in enumerate(kind)
+        ]
+        return context.make_tuple(builder, _pointer_type(kind), fields)
     return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
 
 @intrinsic
 def pointers(typing_context: Any, record: Any) -> Any:
     """A named tuple with a pointer in place of each contiguous array. The caller keeps the arrays alive."""
-    result = types.BaseTuple.from_types([_pointer_type(kind) for kind in record], record.instance_class)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        fields = [
-            _pointer_value(context, builder, kind, builder.extract_value(arguments[0], place))
-            for place, kind in enumerate(record)
-        ]
-        return context.make_tuple(builder, result, fields)
+        return _pointer_value(context, builder, record, arguments[0])
 
-    return result(record), generate
+    return _pointer_type(record)(record), generate
 
 
 @intrinsic
@@ -52,3 +55,16 @@ def record_at(typing_context: Any, records: Any, place: Any) -> Any:
         return builder.gep(arguments[0], [arguments[1]])
 
     return records.dtype(records, types.intp), generate
+
+
+@intrinsic
+def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false`, marked so that LLVM does not turn it into a branch."""
+    kind = typing_context.unify_types(types.unliteral(if_true), types.unliteral(if_false))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return kind(types.boolean, kind, kind), generate
