@@ -7,7 +7,7 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError
-from ddml_py.estimators.equation import FEW_CLUSTERS, WEAK_F
+from ddml_py.estimators.equation import FEW_CLUSTERS, WEAK_F, wald
 from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Variance, covariance
@@ -121,20 +121,20 @@ def _first_stage_f(stages: LastStages, stage: Stage) -> list[float]:
     """For each endogenous variable, the F statistic of its instruments under the fit's own variance."""
     parts, variance = stages.model.regression(stage), stages.variance(stage)
     if parts.instruments is None:  # The first stage of a local effect is the mean of its denominator.
-        return [_wald(parts.regressors[:, 0], np.ones_like(parts.regressors), 1, stage, variance, False)]
+        return [
+            _f_statistic(parts.regressors[:, 0], np.ones_like(parts.regressors), 1, stage, variance, False)
+        ]
     excluded = parts.instruments.shape[1] - len(stage.names.exogenous)
     endogenous = parts.regressors.T[: len(stage.names.endogenous)]
     constant = stage.plan.last_stage.constant
-    return [_wald(column, parts.instruments, excluded, stage, variance, constant) for column in endogenous]
+    return [
+        _f_statistic(column, parts.instruments, excluded, stage, variance, constant) for column in endogenous
+    ]
 
 
-def _wald(
+def _f_statistic(
     target: FloatArray, columns: FloatArray, tested: int, stage: Stage, variance: Variance, constant: bool
 ) -> float:
     moments = regression(target, columns, weights=stage.weights, constant=constant)
-    vcov = covariance(moments, variance)[:tested, :tested]
-    scale = np.sqrt(np.diag(vcov))
-    if not scale.all():
-        return float("inf")
-    statistics = moments.coef[:tested] / scale
-    return float(statistics @ np.linalg.pinv(vcov / np.outer(scale, scale)) @ statistics / tested)
+    statistic = wald(moments.coef[:tested], covariance(moments, variance)[:tested, :tested]) / tested
+    return statistic if moments.residuals.any() else float("inf")
