@@ -55,9 +55,14 @@ def table(
 def _stacked(columns: list[Column], terms: list[str]) -> list[Column]:
     """A column for each outcome and inner title."""
     gathered: dict[tuple[str, ...], dict[str, Column]] = {}
+    # A level that all share, as a grid's one outcome, tells no rows apart.
+    shared = len({column.heads[:1] for column in columns}) == 1 and all(
+        column.heads[1:] for column in columns
+    )
     for column in columns:
-        row, *inner = column.heads or (column.estimates.method,)
-        rows = gathered.setdefault(tuple(inner) or (column.estimates.outcome,), {})
+        outcome, method = column.estimates.outcome, column.estimates.method
+        row, *inner = column.heads[shared:] or (method,)
+        rows = gathered.setdefault(tuple(inner) or (method if row == outcome else outcome,), {})
         if row in rows:
             raise OptionError(
                 f"stack=True finds two fits for the row {row!r} in one column. Give them titles."

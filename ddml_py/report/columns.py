@@ -150,6 +150,7 @@ def stacked(rows: Mapping[str, Column], terms: Sequence[str]) -> Column:
         vcov=np.diag(se**2),
         outcome=shared("outcome", ""),
         vce=shared("vce", ""),
+        labels={name: label for each in rows.values() for name, label in each.estimates.labels.items()},
         effects=shared("effects", ()),
         clusters=shared("clusters", {}),
     )

@@ -48,9 +48,8 @@ def residual_plot(
         if names is not None:
             _label_points(axis, x, y, names[stage.rows], np.abs(moments.influence()[:, at]))
         title = f"{spec_title(spec)}: {slopes[at]:#.4g} ({estimates.se[at]:#.3g})"
-        label_axes(
-            axis, *(f"{labelled(name, labels)}, residual" for name in (term, estimates.outcome)), title
-        )
+        across, upward = (f"{labelled(name, labels)}, residual" for name in (term, estimates.outcome))
+        label_axes(axis, across, upward, title)
     if len(axes) % columns == 0 and ax is None:
         for axis in axes:
             axis.label_outer()

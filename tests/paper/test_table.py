@@ -98,6 +98,14 @@ def test_stack_makes_a_row_of_each_title(trial):
     assert cells.loc["Observations"].tolist() == ["400", "400"]
 
 
+def test_stack_takes_the_keys_of_a_grid(trial):
+    one, two = regress("y + y2 ~ d", trial)
+    cells = table({("y",): one, ("y2",): two}, stack=True, below=None, stats=False).to_frame()
+    assert (list(cells.index), cells.shape[1]) == (["Income", "y2"], 1)
+    cells = table({("y", "a"): one, ("y", "b"): one}, stack=True, below=None, stats=False).to_frame()
+    assert (list(cells.index), cells.shape[1]) == (["a", "b"], 1)
+
+
 def test_stacked_rows_keep_their_own_inference():
     fits = {"z": estimates([2], [1]), "t": estimates([2], [1], dof=3)}
     cells = table(fits, stack=True, below="ci", digits=2, stats=[]).to_frame().iloc[:, 0]
