@@ -210,7 +210,8 @@ def _centre(
 ) -> float:
     """Set up the problem at zero, with weights that add up to `rows`. Returns y'y; room[0] gets the means."""
     means, row, p = room[0], room[1], len(scales)
-    _add_other_folds(sums, held_out, np.int64(0), means)
+    # A plain 0 would compile the callee a second time.
+    _add_other_folds(sums, held_out, np.int64(0), means)  # type: ignore[arg-type]
     weight = means[0]
     for t in range(p + 2):
         means[t] /= weight
@@ -255,7 +256,7 @@ def paths_on_products(
             fit[0], fit[p + 1] = 0.0, -1.0
             for j in range(p):
                 fit[j + 1] = descent.coefficients[j] * scales[job, j]
-            fit[0] = -row_dot(room, np.int64(0), fit)
+            fit[0] = -row_dot(room, np.int64(0), fit)  # type: ignore[arg-type]
             error = 0.0
             for t in range(p + 2):
                 if fit[t] != 0.0:

@@ -51,7 +51,7 @@ class LogisticNet:
         """Those in any fit, and the ones that pull hardest to come in."""
         if l1 == 0.0 or len(self._spreads) <= FEWEST_NEW_TERMS:
             return np.arange(len(self._spreads))
-        wanted = self.point.coefficients.any(axis=0)
+        wanted = np.abs(self.point.coefficients).max(axis=0) > 0
         wanted[0] = True
         pull = np.abs(self.point.scores).max(axis=0) / np.where(
             wanted | (self._spreads == 0), np.inf, self._spreads

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -14,6 +14,8 @@ from ddml_py.linear.blocks import Blocks, Terms, by_fold
 from ddml_py.linear.ladder import Factor, Ladder, Targets
 from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.logit import EPSILON, MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit, probabilities
+from ddml_py.linear.partialling import Partialling
+from ddml_py.linear.pivoting import keep_by_pivots
 
 SHARED_VALUES = 2**23
 """About how many numbers are kept, over all splits, for other equations to use."""
@@ -62,6 +64,26 @@ def _shortest_solution(values: FloatArray, job: Job, rank: int) -> FloatArray:
 
 
 @dataclass(frozen=True)
+class Regress:
+    """Stata's `reg`. Where the choice among collinear columns changes a prediction, its pivots make it."""
+
+    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
+        return [self._predict(controls, job) for job in jobs]
+
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        ladder, coefficients, factor = _solve(controls, job)
+        notes = _rank_notes(ladder.terms, factor, job)
+        if not (notes and factor.omitted.any()):
+            return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
+        train = controls.values[job.train]
+        weights = None if job.weights is None else job.weights[job.train]
+        kept = keep_by_pivots(train, Partialling(train[:, :0], (), weights, True).levelled(train)).columns
+        ladder, coefficients, _ = _solve(Controls(controls.values[:, kept]), replace(job, partition=None))
+        values = ladder.terms.evaluate(coefficients, job.predict)
+        return Prediction(values, notes, tuple(np.flatnonzero(~kept).tolist()))
+
+
+@dataclass(frozen=True)
 class PseudoInverseLeastSquares:
     """R's `ols`. Of all the solutions with collinear columns, it takes the shortest."""
 
@@ -79,7 +101,7 @@ class PseudoInverseLeastSquares:
         if ratio <= (EPSILON if factor.kept.all() else np.sqrt(EPSILON)):
             notes += (DEPARTS_FROM_R,)
         elif notes:
-            coefficients = np.linalg.lstsq(raw, triangle @ coefficients, rcond=EPSILON)[0]
+            coefficients[:] = np.linalg.lstsq(raw, triangle @ coefficients, rcond=EPSILON)[0]
             coefficients[0] += coefficients[1:] @ ladder.terms.pivot
             return Prediction(ladder.terms.evaluate(coefficients, job.predict), notes)
         return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
@@ -149,19 +171,19 @@ def _solve(controls: Controls, job: Job) -> tuple[Ladder, FloatArray, Factor]:
         ladder, targets = controls.derived(("least squares", id(job.weights), folds), build).sums(job)
         coefficients, factor = ladder.solve(targets, job.held_out)
     else:
-        ladder = Ladder(training_blocks(controls, job))
+        ladder = Ladder(_training_blocks(controls, job))
         coefficients, factor = ladder.solve(Targets(ladder.blocks, job.target[None]))
     return ladder, coefficients[0], factor
 
 
-def training_blocks(controls: Controls, job: Job) -> Blocks:
+def _training_blocks(controls: Controls, job: Job) -> Blocks:
     """A job's training rows as a single fold."""
     terms = Terms.of(controls.values, job.train)
     return Blocks(terms, job.train, [len(job.train)], job.weights, KEPT_VALUES)
 
 
 def _logit(controls: Controls, job: Job, target: FloatArray, stopping: Stopping) -> Prediction:
-    blocks = training_blocks(controls, job)
+    blocks = _training_blocks(controls, job)
     fit = fit_logit(blocks, target, stopping)
     notes = _rank_notes(blocks.terms, fit.factor, job)
     if fit.separated:

@@ -106,7 +106,7 @@ def _stratified_folds(target: FloatArray, count: int, seed: int) -> IntArray:
     check_enough_rows(len(target), count)
     generator, folds, dealt = np.random.RandomState(seed), np.empty(len(target), np.int64), 0
     for members in target == target[0], target != target[0]:
-        size = np.count_nonzero(members)
+        size = int(members.sum())
         labels = np.arange(count).repeat(np.bincount(np.arange(dealt, dealt + size) % count, minlength=count))
         generator.shuffle(labels)
         folds[members], dealt = labels, size

@@ -121,7 +121,7 @@ class Ladder:
 
     def _solve_by_qr(self, triangles: FloatArray) -> tuple[FloatArray, Factor]:
         terms = len(self.terms)
-        whole = np.linalg.qr(np.concatenate(list(triangles)), mode="r")
+        whole = _triangle(np.concatenate(list(triangles)))
         kept, turned = keep_in_order(whole, self._floors(whole[:, :terms]))
         factor = Factor(kept, turned[:, :terms][:, kept], turned[:, :terms][:, ~kept], np.inf)
         return factor.solve_turned(turned[:, terms:]), factor
@@ -174,4 +174,8 @@ def _side_by_side(gather: partial[tuple[FloatArray, FloatArray]], index: int) ->
 
 
 def _stacked_triangles(upper: FloatArray, lower: FloatArray) -> FloatArray:
-    return np.linalg.qr(np.concatenate((upper, lower), axis=1), mode="r")
+    return _triangle(np.concatenate((upper, lower), axis=1))
+
+
+def _triangle(matrix: FloatArray) -> FloatArray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))

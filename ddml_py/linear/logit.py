@@ -41,22 +41,22 @@ class Likelihood:
         self, coefficients: FloatArray, square: Callable[[FloatArray, FloatArray], FloatArray] | None = None
     ) -> Point:
         """One pass over the rows. `square` turns a block and its rows' variances into Hessians."""
-        losses = scores = hessians = 0.0
+        losses = scores = hessians = np.zeros(())
         for values, target, factors, odds in self._passes(coefficients):
             failures = 1.0 - target
             totals = np.exp(-odds)
             totals += 1.0
             weights = np.ones_like(target) if factors is None else factors**2
-            losses += np.log(totals) @ weights.swapaxes(1, 2) + odds @ (weights * failures).swapaxes(1, 2)
+            losses = (
+                losses + np.log(totals) @ weights.swapaxes(1, 2) + odds @ (weights * failures).swapaxes(1, 2)
+            )
             fitted = np.reciprocal(totals, out=totals)
             residuals = target - fitted if factors is None else (target - fitted) * factors
-            scores += residuals @ values.swapaxes(1, 2)
+            scores = scores + residuals @ values.swapaxes(1, 2)
             if square:
-                hessians += square(values, np.maximum(fitted * (1.0 - fitted), EPSILON))
+                hessians = hessians + square(values, np.maximum(fitted * (1.0 - fitted), EPSILON))
         scores = np.einsum("kmt,mk->mt", scores, self.trains)
-        return Point(
-            coefficients, np.asarray(losses)[:, :, 0].T, scores, np.asarray(hessians) if square else None
-        )
+        return Point(coefficients, losses[:, :, 0].T, scores, hessians if square else None)
 
     def _passes(
         self, coefficients: FloatArray
@@ -120,7 +120,7 @@ def fit_logit(blocks: Blocks, target: FloatArray, stopping: Stopping) -> LogitFi
         before = 2 * last.losses.item()
         margin = stopping.tolerance * (before + 0.1)
         # The fall in deviance that the step promises. If that is well inside the margin, it is the last.
-        if converged := np.vdot(proposed, last.scores) < margin / 2:
+        if converged := float(np.vdot(proposed, last.scores)) < margin / 2:
             step = proposed
             point = last._replace(coefficients=last.coefficients + step)
             break
@@ -133,7 +133,7 @@ def fit_logit(blocks: Blocks, target: FloatArray, stopping: Stopping) -> LogitFi
         if converged := abs(after - before) < stopping.tolerance * (after + 0.1):
             break
     moves = blocks.terms.evaluate(step[0], blocks.rows)
-    return LogitFit(point.coefficients[0], factor, bool(converged), np.abs(moves).max() > RUNAWAY_STEP)
+    return LogitFit(point.coefficients[0], factor, converged, float(np.abs(moves).max()) > RUNAWAY_STEP)
 
 
 class _Newton:

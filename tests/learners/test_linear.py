@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from ddml_py.errors import DataError, OptionError
 from ddml_py.learners import linear
 from ddml_py.learners.base import Controls, Job, Partition
-from ddml_py.learners.linear import Glm, LeastSquares, Logit, PseudoInverseLeastSquares
+from ddml_py.learners.linear import Glm, LeastSquares, Logit, PseudoInverseLeastSquares, Regress
 from ddml_py.linear import blocks
 
 BASE = np.random.RandomState(0).standard_normal((500, 10))
@@ -65,7 +65,7 @@ def any_block_size(request, monkeypatch):
     monkeypatch.setattr(blocks.Total, "MIN_BLOCKS", 2)
 
 
-@pytest.mark.parametrize("method", [LeastSquares(), PseudoInverseLeastSquares(), Glm()])
+@pytest.mark.parametrize("method", [LeastSquares(), PseudoInverseLeastSquares(), Regress(), Glm()])
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 @pytest.mark.parametrize("fold", [ROW % 5, ROW % 30, np.minimum(ROW // 40, 2), ROW % 4 - 1, ROW // 2])
 def test_least_squares_on_any_folds(method, weights, fold, any_block_size):
@@ -131,6 +131,15 @@ def test_the_pseudo_inverse_is_copied_unless_units_spoil_it():
     x = np.column_stack([X, X[:, 0] + (ROW == 7)])
     close(cross_fit(PseudoInverseLeastSquares(), x, Y)[0], by_pseudo_inverse(x, Y))
     assert cross_fit(PseudoInverseLeastSquares(), X + 1.7e9, Y)[1] == {linear.DEPARTS_FROM_R}
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_reg_keeps_the_larger_of_two_columns_that_are_collinear_in_training(weights):
+    x = np.column_stack([X, 3 * X[:, 0] + (ROW == 7)])
+    for method, dropped in (Regress(), 0), (LeastSquares(), 5):
+        values, notes, omitted = cross_fit(method, x, Y, weights=weights)
+        close(values[200:300], by_pseudo_inverse(np.delete(x, dropped, 1), Y, weights=weights)[200:300])
+        assert notes == {linear.UNDETERMINED} and omitted[2] == (dropped,)
 
 
 def test_without_controls_the_prediction_is_the_mean():
