@@ -52,7 +52,7 @@ class CrossValidation:
 
 class _Fitted(NamedTuple):
     whole: Output
-    count: int
+    points: int
     exhausted: bool
     sums: FloatArray
 
@@ -133,16 +133,16 @@ def _fit(sample: Rows, options: GlmnetOptions, folds: int) -> tuple[Path, FloatA
         fits = [_fit_parts((sample, settings, whole, 0), parts)]
     else:
         fits = run_tasks(_fit_parts, [[WHOLE]], (sample, settings, whole, 0), progress=False)
-        whole, shared = fits[0].whole, (sample, settings, fits[0].whole, fits[0].count)
+        whole, shared = fits[0].whole, (sample, settings, fits[0].whole, fits[0].points)
         fits += run_tasks(_fit_parts, [[part] for part in parts[1:]], shared, progress=False)
-    count, sums = fits[0].count, np.concatenate([fit.sums for fit in fits])[1:]
+    count, sums = fits[0].points, np.concatenate([fit.sums for fit in fits])[1:]
 
     lambdas, slopes = whole.lambdas[:count], whole.coefficients[:count, :p]
     if options.lambda_ is None and count > 2:
         lambdas[0] = lambdas[1] ** 2 / lambdas[2]
     intercepts = whole.coefficients[:count, p] + origin[p] - slopes @ origin[:p]
-    notes = (f"{_OUT_OF_PASSES.format(options.maxit)}, so its path ends early, as in R.",)
-    notes *= any(fit.exhausted for fit in fits)
+    early = f"{_OUT_OF_PASSES.format(options.maxit)}, so its path ends early, as in R."
+    notes = (early,) if any(fit.exhausted for fit in fits) else ()
     return Path(lambdas, intercepts, slopes, whole.explained[:count], notes), sums[:, :, :count]
 
 

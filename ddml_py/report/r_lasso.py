@@ -7,7 +7,6 @@ import numpy as np
 
 from ddml_py.report.coefficients import note_lines
 from ddml_py.report.r_tables import coefficient_lines, formatted, matrix_lines
-from ddml_py.results.call import Call
 from ddml_py.results.estimates import CONSTANT, Estimates
 from ddml_py.results.lasso import LassoPath, LassoResult
 from ddml_py.results.selection import SelectionResult
@@ -20,6 +19,16 @@ _HEADING = "Estimates and significance testing of the effect of target variables
 _ERRORS = {"ols": "classical", "hc0": "robust", "robust": "robust"}
 
 
+def takes_draws(result: LassoResult | SelectionResult) -> bool:
+    """Whether the seed matters."""
+    call = result.call
+    if any(call.options.get(option) for option in ("X_dependent_lambda", "xdependent", "supscore")):
+        return True
+    if isinstance(result, LassoResult):
+        return result.folds is not None and "foldvar" not in call.lists
+    return result.penalty == "cv" or result.joint is not None
+
+
 def lasso_lines(result: LassoResult) -> list[str]:
     if result.path is None:
         body = _rlasso_lines(result)
@@ -27,7 +36,7 @@ def lasso_lines(result: LassoResult) -> list[str]:
         table = _cv_lines(result, result.path) if result.curves else _path_lines(result.path)
         point = {"lopt": "lambda.min", "lse": "lambda.1se"}.get(result.chosen_by, f"s={result.lambda_:.4g}")
         body = [*table, "", *_slope_lines(result.estimates, point, formatted(result.estimates.coef))]
-    return [*_header(result.call, result.estimates), "", *body, *_notes(result.estimates)]
+    return [*_header(result), "", *body, *_notes(result.estimates)]
 
 
 def selection_lines(result: SelectionResult) -> list[str]:
@@ -42,7 +51,7 @@ def selection_lines(result: SelectionResult) -> list[str]:
     errors = " and ".join(f"{name} ({count:,})" for name, count in estimates.clusters.items())
     errors = f"clustered by {errors}" if errors else _ERRORS[estimates.vce]
     return [
-        *_header(result.call, estimates),
+        *_header(result),
         f"Method: {estimates.method}, {result.penalty} penalty. Standard errors: {errors}.",
         "",
         *(line for step in result.steps for line in _listed(f"Selected for {step.equation}", step.selected)),
@@ -53,9 +62,12 @@ def selection_lines(result: SelectionResult) -> list[str]:
     ]
 
 
-def _header(call: Call, estimates: Estimates) -> list[str]:
+def _header(result: LassoResult | SelectionResult) -> list[str]:
+    call = result.call
+    seed = "the caller's stream" if call.seed is None else f"seed {call.seed} of R's stream"
+    sample = f"Number of observations: {result.estimates.nobs}" + f"; {seed}" * takes_draws(result)
     formula = textwrap.shorten(call.formula, 4 * _WIDTH, placeholder=" ...")
-    return [*_listed("Call", (f"{call.command}({formula})",)), f"Number of observations: {estimates.nobs}"]
+    return [*_listed("Call", (f"{call.command}({formula})",)), sample]
 
 
 def _listed(title: str, items: tuple[str, ...]) -> list[str]:

@@ -14,6 +14,7 @@ from ddml_py.estimators.hdm.options import (
 )
 from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.report.r_code import Code, call, column, comment, group_codes, matrix_lines, sample_lines
+from ddml_py.report.r_lasso import takes_draws
 from ddml_py.results.call import Call
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.selection import SelectionResult
@@ -46,8 +47,9 @@ def r_script(result: LassoResult | SelectionResult) -> str:
         *(line for symbol, block in blocks.items() for line in matrix_lines(symbol, block, made.recipe)),
         "y <- y[, 1]",
         *(f"{option} <- {call('data.frame', *map(group_codes, key))}" for option, key in keys.items()),
-        *(comment("Continue the stream here.") if made.seed is None else [f"set.seed({made.seed})"]),
     ]
+    if takes_draws(result):
+        lines += comment("Continue the stream here.") if made.seed is None else [f"set.seed({made.seed})"]
     if isinstance(result, LassoResult):
         lines += _rlasso(made) if made.command == "rlasso" else _glmnet(made)
     else:

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,3 +27,27 @@ def study():
     frame["w"], frame["fold"] = 0.5 + rng.random_sample(n), np.arange(n) % 4 + 1
     frame["gappy"] = np.where(np.arange(n) % 20, x[:, 0] + e, np.nan)
     return frame
+
+
+@pytest.fixture
+def run_in_r(study, tmp_path):
+    """A function that runs R code on `study`, and gives the numbers that the code leaves in `figures`."""
+    if not shutil.which("Rscript"):
+        pytest.skip("needs R")
+
+    def run(code, packages):
+        lines = [
+            f"if (!all(sapply(c{packages!r}, requireNamespace))) quit(status = 77)",
+            'data <- read.csv("data.csv")',
+            code,
+            'cat("\\n", format(figures, digits = 12), "\\n")',
+        ]
+        study.to_csv(tmp_path / "data.csv", index=False, float_format=float.hex)
+        (tmp_path / "script.R").write_text("\n".join(lines), encoding="utf-8")
+        done = subprocess.run(["Rscript", "script.R"], cwd=tmp_path, capture_output=True, encoding="utf-8")
+        if done.returncode == 77:
+            pytest.skip(f"needs the R packages {packages}")
+        assert done.returncode == 0, done.stderr
+        return [float(word) for word in done.stdout.splitlines()[-1].split()]
+
+    return run

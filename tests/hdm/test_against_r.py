@@ -4,8 +4,6 @@ With R and those packages on the path, `pytest -m slow` runs the scripts again.
 """
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -76,9 +74,9 @@ figures <- switch(class(fit)[1],
   matrix = c(fit),
   rlassoEffects = c(fit$coefficients, fit$se, if (ncol(d) > 1) .Last.joint[, 2]),
   rlassoTE = c(fit$te, fit$se),
-  tsls = , rlassoIV = , rlassoIVselectX = , rlassoIVselectZ = c(fit$coefficients[1:ncol(d)], fit$se[1:ncol(d)]),
+  tsls = , rlassoIV = , rlassoIVselectX = ,
+  rlassoIVselectZ = c(fit$coefficients[1:ncol(d)], fit$se[1:ncol(d)]),
   { b <- .Last.coef[c(2:nrow(.Last.coef), 1), 1]; b[b != 0] })
-cat("\\n", format(figures, digits = 12), "\\n")
 """
 
 
@@ -95,17 +93,6 @@ def figures(fit):
     return [*estimates.coef, *errors, *joint]
 
 
-def run_in_r(fit, study, folder):
-    *lines, last = fit.to_r().splitlines()
-    kept = {"confint": ".Last.joint <- ", "coef": ".Last.coef <- "}.get(last.partition("(")[0], "")
-    study.to_csv(folder / "data.csv", index=False)
-    script = "\n".join(['data <- read.csv("data.csv")', *lines, kept + last, REPORT])
-    (folder / "script.R").write_text(script, encoding="utf-8")
-    run = subprocess.run(["Rscript", "script.R"], cwd=folder, capture_output=True, encoding="utf-8")
-    assert run.returncode == 0, run.stderr
-    return [float(word) for word in run.stdout.splitlines()[-1].split()]
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_our_figures_are_those_of_r(name, study):
     expected = json.loads(FIGURES.read_text(encoding="utf-8"))[name]
@@ -113,8 +100,10 @@ def test_our_figures_are_those_of_r(name, study):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
 @pytest.mark.parametrize("name", CASES)
-def test_the_script_runs_in_r(name, study, tmp_path):
+def test_the_script_runs_in_r(name, study, run_in_r):
     fit = fitted(name, study)
-    assert run_in_r(fit, study, tmp_path) == pytest.approx(figures(fit), rel=1e-8)
+    *lines, last = fit.to_r().splitlines()
+    kept = {"confint": ".Last.joint <- ", "coef": ".Last.coef <- "}.get(last.partition("(")[0], "")
+    in_r = run_in_r("\n".join([*lines, kept + last, REPORT]), ("hdm", "glmnet", "sandwich"))
+    assert in_r == pytest.approx(figures(fit), rel=1e-8)

@@ -211,3 +211,11 @@ def test_a_name_stays_text_in_a_script(study):
 def test_summaries_have_the_lines_of_r(call, formula, options, printed_by_r, study):
     ours = [line.strip() for line in str(call(formula, study, seed=11, **options, **R)).splitlines()]
     assert [line for line in map(str.strip, printed_by_r.strip().splitlines()) if line not in ours] == []
+
+
+def test_the_seed_is_named_where_it_matters(study):
+    fit = cvlasso("y ~ x*", study, **R)
+    assert "seed 123456789" in str(fit)
+    assert "set.seed(123456789)" in fit.to_r()
+    assert "set.seed" not in cvlasso("y ~ x*", study, seed=Stream(1, "r"), **R).to_r()
+    assert "seed" not in str(rlasso("y ~ x*", study, **R))

@@ -1,6 +1,7 @@
 """hdm's ATE, ATET, LATE and LATET: doubly robust scores from lassos on the whole sample."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -18,6 +19,7 @@ from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.lasso.hdm import Rule, Selection
 from ddml_py.linear.regression import ratio_of_means
 from ddml_py.linear.sandwich import Variance, covariance
+from ddml_py.models.scores import contrast, contrast_on_treated
 from ddml_py.results.estimates import control_mean
 from ddml_py.results.selection import SelectionResult
 
@@ -72,7 +74,8 @@ def treatment_effect(
     level = equations.level if on_treated else Rule(c=1.1 / 4).plain_level(*equations.controls.shape)
     score = equations.probability(z_name, z, np.ones(len(z), bool), level).clip(_CLIP, 1 - _CLIP)
     _check_overlap(z_name, score, on_treated)
-    top, bottom = _contrast(y, z, score, outcomes), _contrast(d, z, score, uptakes)
+    scores: Callable[..., FloatArray] = contrast_on_treated if on_treated else contrast
+    top, bottom = scores(y, z, score, *outcomes), scores(d, z, score, *uptakes)
     if abs(bottom.mean()) < _CLIP:
         raise DataError(f"{z_name} does not move {d_name}, so the effect is not identified.")
 
@@ -126,10 +129,3 @@ def _check_overlap(name: str, score: FloatArray, on_treated: bool) -> None:
             f"Poor overlap: {extreme.sum():,} propensity scores of {name} are within {_POOR_OVERLAP} of 0 "
             "or 1, and hdm does not trim them. ddml does."
         )
-
-
-def _contrast(values: FloatArray, z: FloatArray, score: FloatArray, fits: list[FloatArray]) -> FloatArray:
-    """The doubly robust difference between the arms; with the fit of arm 0 alone, that within arm 1."""
-    if len(fits) == 1:
-        return (values - fits[0]) * (1 - (1 - z) / (1 - score))
-    return z * (values - fits[1]) / score - (1 - z) * (values - fits[0]) / (1 - score) + fits[1] - fits[0]
