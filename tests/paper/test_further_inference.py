@@ -1,8 +1,11 @@
+from importlib.metadata import version
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from doubleml import DoubleMLData, DoubleMLIRM, DoubleMLPLR
+from packaging.version import Version
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from ddml_py import DDMLError, ddml, load, pdslasso, regress, table
@@ -129,6 +132,9 @@ def test_many_treatments_agree_with_doubleml_bootstrap(trial):
     )
 
 
+@pytest.mark.skipif(
+    Version(version("doubleml")) < Version("0.11.4"), reason="0.10 takes the maximum over draws, not groups"
+)
 def test_intervals_over_groups_agree_with_doubleml(trial):
     fit = partial(trial)
     model = peer(fit, trial)
