@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ddml_py.api.command import checked_rows, one_or_list
-from ddml_py.api.ddml_fit import DDMLFit, fit_source
+from ddml_py.api.ddml_fit import fit_source
 from ddml_py.api.ddml_options import build_plan
 from ddml_py.crossfit.agenda import Execution
 from ddml_py.data.read import as_frame
 from ddml_py.dialects import Dialect
+from ddml_py.errors import OptionError
 from ddml_py.estimators.ddml.binding import setting_of
 from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
 from ddml_py.estimators.ddml.outline import draft_outline
@@ -129,15 +130,16 @@ def ddml(
     check_known("ddml", unknown, [name for name in options if name != "unknown"])
     worker_count(n_jobs)
     plan = DDMLPlan(
-        build_plan(parse_formula(formula), options), Execution(n_jobs, progress), predictions or {}
+        build_plan(parse_formula(formula), options),
+        Execution(n_jobs, progress),
+        {} if predictions is None else predictions,
     )
     if data is not None:
         return plan.fit(data, rows)
+    if rows is not None:
+        raise OptionError("rows belongs with the data: write plan.fit(data, rows=...).")
     for equation in draft_outline(plan.plan).equations:
         for call in equation.calls:
             for member in call.members:
                 resolve(member, replace(setting_of(plan.plan), pystacked=call.pystacked))
     return plan
-
-
-__all__ = ["DDMLFit", "DDMLPlan", "ddml"]

@@ -1,8 +1,8 @@
 """Learners that another library fits: the user's estimators, and methods that have no kernel here."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import joblib
@@ -27,11 +27,13 @@ _STEPS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Outside:
     """A scikit-learn-style estimator. Each job fits a copy, on one thread, with no seed left open."""
 
-    estimator: Any
+    estimator: Any = field(compare=False)
+    identity: Hashable
+    """Equal for estimators that fit alike, so that their fits can be shared."""
     classify: bool
     seed_as_state: bool = False
     """pystacked hands over a `RandomState`, which some solvers run on from fit to fit."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ Kernel = tuple[str, dict[str, Any]]
 
 _REGRESSORS: dict[str, Kernel] = {
     "ols": ("linear.LeastSquares", {}),
-    "reg": ("linear.LeastSquares", {}),
+    "reg": ("linear.Regress", {}),
     "lassocv": ("penalised.ElasticNetCV", {"l1_ratio": 1.0}),
     "ridgecv": ("penalised.ElasticNetCV", {"l1_ratio": 0.0, "alphas": (0.0, 1.0, 10.0)}),
     "elasticcv": ("penalised.ElasticNetCV", {"l1_ratio": 0.5}),
@@ -136,6 +137,7 @@ def _in_library(spec: LearnerSpec, setting: Setting, options: dict[str, Any]) ->
     _require_weights(spec, estimator, setting)
     return Outside(
         estimator,
+        _identity(spec),
         classify,
         seed_as_state=spec.name not in ("xgb", "xgboost", "lightgbm"),
         single_precision=spec.name in TREES and spec.name != "lightgbm",
@@ -159,7 +161,20 @@ def _users_own(spec: LearnerSpec, setting: Setting) -> Learner:
     splitters = parameters_named(estimator, "cv")
     folds = max((cv if isinstance(cv, int) else getattr(cv, "n_splits", 5) for cv in splitters), default=0)
     trees = bool(parameters_named(estimator, "max_depth"))
-    return Learner(Outside(estimator, classify), "seed" if needs_seed(estimator) else "", folds, None, trees)
+    return Learner(
+        Outside(estimator, _identity(spec), classify),
+        "seed" if needs_seed(estimator) else "",
+        folds,
+        None,
+        trees,
+    )
+
+
+def _identity(spec: LearnerSpec) -> Hashable:
+    options = [
+        (key, repr(v) if isinstance(v, int | float | str) else id(v)) for key, v in spec.options.items()
+    ]
+    return spec.name, id(spec.estimator), *options
 
 
 def _require_weights(spec: LearnerSpec, estimator: Any, setting: Setting) -> None:

@@ -22,6 +22,10 @@ GIVEN = "given"
 
 def given_by_key(equations: tuple[Equation, ...], predictions: Mapping[str, Any]) -> dict[str, Any]:
     """The predictions under their equations' keys. Stata's names, such as y0, serve where they are unique."""
+    if not isinstance(predictions, Mapping):
+        raise OptionError(
+            "predictions takes a dict of columns or arrays, as in {'y': 'y_hat', 'd': 'd_hat'}."
+        )
     keys = {key: key for equation in equations for key in equation.keys}
     for equation in equations:
         if sum(other.role == equation.role for other in equations) == 1:

@@ -1,0 +1,118 @@
+"""The plan, its script and the printed output. Set DDML_WRITE_SNAPSHOTS=1 to rewrite the snapshots."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from ddml_py import DDMLError, datasets, ddml, learner, pdslasso, regress, rlasso
+from ddml_py.report.numbers import general
+
+SNAPSHOTS = Path(__file__).parents[2] / "fixtures" / "snapshots"
+GN = "A198new ~ sd_EE | v104_ee + settlement_ee + polhierarchies_ee + loggdp"
+PLAN = ddml(GN, learners=["ols", "lassocv", "rf"], kfolds=10, reps=11, shortstack=True, seed=42)
+AJR = "logpgp95 ~ avexpr | lat_abst edes1975 avelf temp* humid* steplow-oilres"
+LINEAR = {"learners": ["reg", "lassocv"], "kfolds": 2, "finalest": "simplex"}
+
+pytestmark = pytest.mark.filterwarnings("ignore::ddml_py.DDMLWarning")
+
+OUTPUTS = {
+    "gn-plan": lambda public, base: PLAN.to_stata(),
+    "gn-estimate": lambda public, base: PLAN.fit(public("gn")),
+    "gn-regress": lambda public, base: regress("A198new ~ sd_EE", public("gn")),
+    "ajr-pdslasso": lambda public, base: pdslasso(AJR, public("AJR.dta"), robust=False),
+    "prostate-rlasso": lambda public, base: rlasso("lpsa ~ lcavol-pgg45", public("prostate"), robust=False),
+    "iv": lambda public, base: ddml("y ~ e + [d ~ z s] | x1-x5", base, cluster="g", reps=2, **LINEAR),
+    "fiv": lambda public, base: ddml("y ~ [d ~ z] | x1-x5", base, model="fiv", **LINEAR),
+    "atet": lambda public, base: ddml(
+        "yb ~ b | x1-x5", base, model="interactive", effect="atet", trim=0.15, **LINEAR
+    ),
+    "late": lambda public, base: ddml("y ~ [t ~ q] | x1-x5", base, model="late", **LINEAR),
+    "extract": lambda public, base: "\n".join(
+        map(ddml("y ~ d | x1-x5", base, **LINEAR).extract, ["weights", "mse", "n"])
+    ),
+}
+
+
+def without_solver_noise(text):
+    """The stack's solver moves the sixth digit between builds of BLAS; the golden cases hold the digits."""
+    return re.sub(r"(\.\d{3})\d+", r"\1", re.sub(r" +", " ", text))
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_output_matches_its_snapshot(name, public, base):
+    text, path = str(OUTPUTS[name](public, base)) + "\n", SNAPSHOTS / f"{name}.txt"
+    if os.environ.get("DDML_WRITE_SNAPSHOTS"):
+        path.write_text(text, encoding="utf-8")
+    expected = path.read_text(encoding="utf-8")
+    assert without_solver_noise(text) == without_solver_noise(expected)
+    assert list(map(len, text.splitlines())) == list(map(len, expected.splitlines()))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (-2.33847214, "-2.338472"),
+        (0.80521451, ".8052145"),
+        (-0.00691493, "-.0069149"),
+        (14210.7512, "14210.75"),
+        (9.99999999, "10"),
+        (0.0000165, ".0000165"),
+        (-1.74e-11, "-1.74e-11"),
+        (1234567.2, "1234567"),
+        (12345678, "1.23e+07"),
+        (0, "0"),
+    ],
+)
+def test_statas_number_format(value, text):
+    assert general(value) == text
+
+
+def test_the_plan_is_frozen_and_prints_statas_steps():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        PLAN.plan.splitting.kfolds = 3
+    steps = [" ".join(line.split()[:2]) for line in str(PLAN).splitlines()]
+    assert steps == [
+        "set seed",
+        "ddml init",
+        "ddml E[Y|X]:",
+        "ddml E[D|X]:",
+        "ddml crossfit,",
+        "ddml estimate,",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ d | x1", {"weights": "w"}, "weights w"),
+        ("y ~ d | x1 | g", {}, "fixed effects g"),
+        ("y ~ d | log(w)", {}, r"log\(w\)"),
+        ("y ~ d | x1", {"learners": "lightgbm"}, "lightgbm"),
+        ("y ~ d | x1", {"cluster": "g b", "vce": "jackknife"}, "two-way"),
+    ],
+)
+def test_a_script_says_what_stata_lacks(base, formula, options, words):
+    plan = ddml(formula, **options)
+    for script in (plan.to_stata(), plan.to_stata(base)):
+        assert re.search(rf"\* No equivalent in Stata: .*{words}", script)
+
+
+def test_a_column_name_cannot_add_a_command_to_a_script(base):
+    name = "x\nshell erase ///\n$a `b'"
+    script = ddml("y ~ d | .", base[["y", "d", "x1"]].assign(**{name: base.x2}), learners="ols").to_stata()
+    assert not re.search(r"^shell|///|[$`]", script, re.MULTILINE)
+
+
+def test_a_plan_checks_its_learners_before_it_has_data():
+    with pytest.raises(DDMLError, match="n_estimators"):
+        ddml("y ~ d | x", learners=learner("rf", n_estimator=5))
+
+
+def test_the_default_stack_gains_boosting_in_larger_samples():
+    data = datasets.elasticity(days=501)
+    plan = ddml("log_demand ~ log_price | trend", kfolds=2)
+    assert list(plan.fit(data.head(500)).stacking_weights()) == ["ols", "lassocv", "rf"]
+    assert list(plan.fit(data).stacking_weights()) == ["ols", "lassocv", "rf", "gradboost"]

@@ -1,0 +1,64 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ddml_py
+
+PACKAGE = Path(ddml_py.__file__).parent
+ROWS = [
+    "errors arrays jit files options parallel dialects",
+    *"streams linear data formula lasso learners plan crossfit models results estimators report api".split(),
+    "__init__",
+    "dofile",
+    "cli __main__",
+]
+ROW_OF = {name: number for number, row in enumerate(ROWS) for name in row.split()}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [f"{alias.name}.__init__" for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1] for name in names if name.startswith("ddml_py."))
+
+
+def test_each_row_imports_only_from_rows_above():
+    wrong = [
+        f"{path.relative_to(PACKAGE)} imports {part}"
+        for path in PACKAGE.rglob("*.py")
+        for part in imported_parts(path)
+        if part != "__version__"
+        and ROW_OF[part] > ROW_OF[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+    ]
+    assert not wrong
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import ddml_py",
+        "from ddml_py.cli import main; main(['fit', '--help'], standalone_mode=False)",
+        "from ddml_py import ddml, regress, read, table",
+    ],
+)
+def test_slow_libraries_load_only_when_used(code):
+    slow = "{'numba', 'sklearn', 'pyfixest', 'statsmodels', 'formulaic', 'matplotlib', 'scipy.stats'}"
+    script = f"{code}\nimport sys\nsys.exit(' '.join({slow} & set(sys.modules)) or 0)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_public_name_loads():
+    assert all(getattr(ddml_py, name) for name in ddml_py.__all__)
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    with pytest.raises(ddml_py.DDMLError, match=r"pip install .*\[lightgbm\]"):
+        ddml_py.ddml("y ~ d | x", learners="lightgbm")
