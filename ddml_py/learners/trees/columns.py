@@ -34,12 +34,14 @@ class Columns(NamedTuple):
 
 
 class Dummies(NamedTuple):
-    """The columns with two values, which need no sorting. Each is one bit of a row, set for its higher value."""
+    """The columns with two values, which need no sorting. Each is a bit, set for its higher value."""
 
     flags: IntArray
     """For each word of 64 columns, that word of every row."""
     bit: IntArray
     """Each column's bit, counted across the words, or -1 if it is no dummy."""
+    midpoints: FloatArray
+    """By column, the threshold between a dummy's values."""
     others: IntArray
     """The columns that are not dummies."""
     other_count: int
@@ -103,7 +105,8 @@ def _dummies(values: NDArray[np.float32]) -> Dummies:
     for bit, column in enumerate(found):
         flags[bit // 64] |= (values[column] > lowest[column]).astype(np.int64) << bit % 64
     bits = np.where(is_dummy, np.cumsum(is_dummy, dtype=np.int64) - 1, -1)
-    return Dummies(flags, bits, others, len(others), len(flags))
+    midpoints = lowest.astype(np.float64) / 2 + highest.astype(np.float64) / 2
+    return Dummies(flags, bits, midpoints, others, len(others), len(flags))
 
 
 def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, Dummies, tuple[str, ...]]:

@@ -115,19 +115,13 @@ def split_order(
     bit = space.dummies.bit[column]
     if bit < 0:
         entries = _entries(space, sorter, columns, node, column)
-    else:
-        entries, flags, left, right = sorter.keys, flags_of(space, bit >> 6, node.depth), 0, count
-        for place in range(node.start, node.end):
-            high = flags[place] >> (bit & 63) & 1
-            entries[choose(high == 1, right, left)] = place
-            left, right = left + 1 - high, right + high
-    rows, values = (
-        offset(space.rows, (node.depth & 1) * space.capacity),
-        offset(columns.values, column * columns.rows),
-    )
-    return entries, values[rows[entries[count - 1] & LOW_HALF]] / 2.0 + values[
-        rows[entries[count] & LOW_HALF]
-    ] / 2.0
+        return entries, value_of(entries[count - 1]) / 2.0 + value_of(entries[count]) / 2.0
+    flags, left, right = flags_of(space, bit >> 6, node.depth), 0, count
+    for place in range(node.start, node.end):
+        high = flags[place] >> (bit & 63) & 1
+        sorter.keys[choose(high == 1, right, left)] = place
+        left, right = left + 1 - high, right + high
+    return sorter.keys, space.dummies.midpoints[column]
 
 
 @in_place

@@ -1,12 +1,12 @@
 """The memory in which scikit-learn's trees are grown.
 
 A node is a range of places. Its members, the distinct rows in it, sit at those places of `sums`, `targets`,
-`rows` and `flags`, and a split moves them, so that small nodes stay within the processor's cache. These arrays
-have two halves, for even and for odd depths.
+`rows` and `flags`, and a split moves them, so that small nodes stay within the processor's cache. These
+arrays have two halves, for even and for odd depths.
 
-For each column but the dummies, a lane lists the node's members by rising value. An entry holds the value's bits above the
-member's place. There is one lane more than there are columns: a split writes each lane into its neighbour,
-which has just been emptied, so column j has lane j at even depths and lane j + 1 at odd depths.
+For each column but the dummies, a lane lists the node's members by rising value. An entry holds the value's
+bits above the member's place. There is one lane more than there are columns: a split writes each lane into
+its neighbour, just emptied, so column j has lane j at even depths and lane j + 1 at odd depths.
 """
 
 from typing import NamedTuple
