@@ -1,0 +1,31 @@
+"""`python -m benchmarks [SECTION ...]` prints the table of ratios."""
+
+import importlib
+
+import click
+
+from benchmarks.timing import table
+
+SECTIONS = {
+    "peers": "peers.rows",
+    "shapes": "peers.other_shapes",
+    "breadth": "breadth.rows",
+    "lasso": "lasso_family.rows",
+    "r": "against_r.rows",
+    "startup": "startup.rows",
+    "growth": "growth.rows",
+}
+
+
+@click.command()
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+def main(sections: tuple[str, ...]) -> None:
+    """Time the given sections, or all of them."""
+    for section in sections or SECTIONS:
+        module, _, function = SECTIONS[section].partition(".")
+        rows = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
+        click.echo(f"### {section}\n\n{table(rows)}\n")
+
+
+if __name__ == "__main__":
+    main()
