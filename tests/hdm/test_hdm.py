@@ -219,3 +219,20 @@ def test_the_seed_is_named_where_it_matters(study):
     assert "set.seed(123456789)" in fit.to_r()
     assert "set.seed" not in cvlasso("y ~ x*", study, seed=Stream(1, "r"), **R).to_r()
     assert "seed" not in str(rlasso("y ~ x*", study, **R))
+
+
+@pytest.mark.parametrize(
+    ("call", "formula", "options"),
+    [
+        (pdslasso, "y ~ d | x*", {}),
+        (pdslasso, "y ~ d | x*", {"penalty": "cv"}),
+        (pdslasso, "y ~ d | x*", {"method": "single"}),
+        (ivlasso, "y ~ [d ~ z*] | x*", {"select_X": False}),
+    ],
+)
+def test_a_timestamp_is_not_taken_for_a_constant(call, formula, options, study):
+    plain, moved = (
+        call(formula, study.assign(x1=study.x1 + origin), **options, **R) for origin in (0, 1.7e9)
+    )
+    assert moved.coef()["d"] == pytest.approx(plain.coef()["d"], rel=1e-5)
+    assert "departs from" in str(moved)

@@ -9,12 +9,11 @@ from scipy.linalg import eigh
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.errors import DataError, FormulaError, OptionError
 from ddml_py.estimators.hdm import shared
+from ddml_py.estimators.hdm.lm import far_from_origin, lm
 from ddml_py.estimators.hdm.options import PdslassoOptions
 from ddml_py.estimators.hdm.selectors import Candidates, CvSelector, Selector, named
 from ddml_py.estimators.hdm.treatments import treatment_effect
 from ddml_py.estimators.inputs import Inputs
-from ddml_py.linear.collinearity import R_LM
-from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Moments, Variance, covariance
 from ddml_py.results.estimates import control_mean
@@ -79,7 +78,7 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         control_mean=untreated,
     )
     selected = named(among.names, np.any([effect.chosen for effect in effects], axis=0))
-    return SelectionResult(
+    result = SelectionResult(
         call=inputs.call,
         panels={options.method: estimates},
         method=options.method,
@@ -92,6 +91,10 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         influences={options.method: inputs.influence(targets, moments)},
         joint=_joint_draws(inputs, joint) if len(targets) > 1 else None,
     )
+    far = [name for name in named(among.names, far_from_origin(among.columns.matrix)) if name in selected]
+    if not far or options.method not in _TITLES or options.noconstant:
+        return result
+    return shared.departing(result, None, f"This departs from R, whose lm can take {far[0]} for a constant")
 
 
 def _selected_twice(
@@ -131,7 +134,7 @@ def _on_union(
             f"The {controls.shape[1]} selected controls leave no degrees of freedom in {len(matrix)} rows. "
             "Use a larger penalty."
         )
-    fit = least_squares(controls, np.column_stack([inputs.outcome, matrix[:, j]]), constant, rule=R_LM)
+    fit = lm(controls, np.column_stack([inputs.outcome, matrix[:, j]]), constant)
     shared.require_left_over(among.names[j], matrix[:, j], fit.residuals[:, 1])
     own = Variance("robust", absorbed=controls.shape[1] + constant - 1)
     variance = shared.variance(inputs, own, absorbed=int(fit.kept.sum()) + constant)

@@ -8,6 +8,7 @@ from ddml_py.arrays import FloatArray
 from ddml_py.errors import DataError, FormulaError, OptionError
 from ddml_py.estimators.equation import first_stage_f, weak_instrument_notes
 from ddml_py.estimators.hdm import shared
+from ddml_py.estimators.hdm.lm import lm
 from ddml_py.estimators.hdm.options import IvlassoOptions
 from ddml_py.estimators.hdm.selectors import Candidates, Selector
 from ddml_py.estimators.hdm.treatments import treatment_effect
@@ -94,7 +95,7 @@ def _first_stages(inputs: Inputs, options: IvlassoOptions, selector: Selector) -
 def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
     fitted, y = _first_stages(inputs, options, selector), inputs.outcome
     (d, names), controls = shared.block(inputs, "endogenous"), shared.block(inputs, "controls")[0]
-    left = least_squares(controls, np.column_stack([y, d, fitted]), options.has_intercept, rule=R_LM)
+    left = lm(controls, np.column_stack([y, d, fitted]), options.has_intercept)
     y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + len(names)], axis=1)
     absorbed = int(left.kept.sum()) + options.has_intercept
     residuals = _Residuals(y_left[:, 0], d_left, _usable(fitted_left, fitted))

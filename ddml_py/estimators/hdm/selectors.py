@@ -10,6 +10,7 @@ from scipy.special import expit
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import listing
 from ddml_py.errors import warn
+from ddml_py.estimators.hdm.lm import lm
 from ddml_py.estimators.hdm.options import HdmOptions, PdslassoOptions
 from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso import hdm
@@ -17,8 +18,6 @@ from ddml_py.lasso.glmnet import cv_glmnet
 from ddml_py.lasso.glmnet_options import GlmnetOptions
 from ddml_py.lasso.hdm import Columns, Rule, Selection
 from ddml_py.linear.blocks import Blocks, Terms
-from ddml_py.linear.collinearity import R_LM
-from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.logit import R_GLM, fit_logit
 from ddml_py.results.selection import Step
 from ddml_py.streams.folds import glmnet_folds
@@ -40,7 +39,7 @@ def refit(
     """R's `lm`, or its logit, on the chosen columns."""
     kept, slopes = matrix[:, chosen], np.zeros(len(chosen))
     if not logistic:
-        fit = least_squares(kept, target, constant, weights, R_LM)
+        fit = lm(kept, target, constant, weights)
         slopes[chosen] = fit.coefficients
         return Selection(chosen, slopes, float(fit.intercept), fit.residuals, np.nan)
     if not (constant or chosen.any()):
@@ -108,7 +107,7 @@ class Selector:
         """Select among all but the first `count` candidates, which are not penalised."""
         matrix, intercept = among.columns.matrix, among.columns.intercept
         both = np.column_stack([target, matrix[:, count:]])
-        left = least_squares(matrix[:, :count], both, intercept, rule=R_LM).residuals
+        left = lm(matrix[:, :count], both, intercept).residuals
         rest = Candidates(left[:, 1:], among.names[count:], intercept)
         return self.select("1", name, left[:, 0], rest).chosen
 
