@@ -1,6 +1,7 @@
 """Fits whose draws are made, waiting to run together."""
 
 import hashlib
+import math
 import re
 import warnings
 from collections.abc import Hashable, Sequence
@@ -143,8 +144,10 @@ def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
     batches = []
     for group in groups.values():
         group.sort(key=lambda at: requests[at].place.split)
-        size = min(most, -(-len(group) // workers))
-        batches += [group[start : start + size] for start in range(0, len(group), size)]
+        count = min(len(group), workers * math.ceil(len(group) / most / workers))
+        batches += [
+            group[len(group) * part // count : len(group) * (part + 1) // count] for part in range(count)
+        ]
     return batches
 
 

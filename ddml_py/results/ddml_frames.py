@@ -67,7 +67,11 @@ def weights_frame(result: DDMLResult, spec: str) -> pd.DataFrame:
                     )
                 }
     if not rows:
-        raise OptionError(f"This fit has no {spec_title(spec)} weights. Stacking needs several learners.")
+        raise OptionError(
+            f"This fit has no stack {spec!r}. Stacking needs several learners."
+            if stack_names(result.first)
+            else "This fit has no stack, so no weights."
+        )
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(
         index=["equation", "split"], columns="learner"
     )

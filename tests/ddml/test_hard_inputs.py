@@ -79,6 +79,14 @@ def test_a_wild_value_is_named(base):
         assert_prints(partial(base), 1.240433)
 
 
+@pytest.mark.parametrize("arm", [0, 1])
+def test_a_wild_value_is_named_in_either_arm(base, arm):
+    base.loc[7, ["x1", "b"]] = 999999999, arm
+    with pytest.warns(DDMLWarning) as caught:
+        ddml(f"yb ~ b | {X}", base, model="interactive", learners="lassocv")
+    assert any("Row 7 holds" in str(each.message) for each in caught)
+
+
 def test_more_controls_than_training_rows(base):
     noise = pd.DataFrame(np.random.RandomState(1).standard_normal((60, 95))).add_prefix("n")
     with pytest.warns(DDMLWarning) as caught:

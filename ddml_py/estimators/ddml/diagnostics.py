@@ -44,6 +44,9 @@ def examine(stages: LastStages, spec: str, estimates: Estimates) -> Findings:
     clipped = strength = None
     if model.interactive:
         clipped = np.array([_clipped(each) for each in by_split])
+        cautions += (
+            [] if any("Check its values" in each for each in cautions) else _score_cautions(stages, stage)
+        )
         cautions += _overlap_cautions(stage, clipped[shown].sum())
     if model.instrumented:
         strength = np.array([_first_stage_f(stages, each) for each in by_split])
@@ -90,6 +93,17 @@ def _residual_cautions(stages: LastStages, stage: Stage, split: int) -> Iterator
                 f"The out-of-fold error of {key} is {np.sqrt(total / variance):.1f} times its standard deviation: "
                 "the learners overfit. Use fewer controls, or penalised learners."
             )
+
+
+def _score_cautions(stages: LastStages, stage: Stage) -> list[str]:
+    """An arm's learners also predict the other arm's rows, where a wild value leaves no residual to show it."""
+    squares, first = stages.moments(stage).residuals ** 2, stages.first
+    if len(squares) < 30 or squares.max() <= squares.sum() / 2:
+        return []
+    label = first.index[first.rows[stage.rows][squares.argmax()]]
+    return [
+        f"Row {label} holds {squares.max() / squares.sum():.0%} of the estimate's variance. Check its values."
+    ]
 
 
 def _design_cautions(stages: LastStages, estimates: Estimates) -> Iterator[str]:
