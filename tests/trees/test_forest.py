@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from ddml_py.learners.base import Controls, Job
+from ddml_py.learners.base import Job
 from ddml_py.learners.trees.forest import Forest
+from tests.trees.samples import make_target, mixed_controls, predicted
 
 OPTIONS = [
     {},
@@ -20,30 +21,6 @@ OPTIONS = [
     {"max_samples": 0.7},
     {"max_samples": 25},
 ]
-
-
-def mixed_controls(rng, rows, width):
-    makers = [
-        lambda: rng.normal(size=rows),
-        lambda: rng.integers(0, 2, rows),
-        lambda: rng.poisson(3, rows),
-        lambda: rng.normal(size=rows).round(1),
-        lambda: rng.random(rows) < 0.05,
-        lambda: np.full(rows, 2.5),
-        lambda: rng.normal(size=rows) * (rng.random(rows) < 0.8) + rng.integers(0, 4, rows) * 6e-8,
-    ]
-    return np.asfortranarray(np.column_stack([makers[k]() for k in rng.integers(0, 7, width)]), dtype=float)
-
-
-def make_target(rng, x, kind):
-    signal = x[:, 0] + np.sin(x[:, -1]) + rng.normal(size=len(x))
-    return {
-        "float32": signal.astype(np.float32),
-        "counts": signal.round(),
-        "dollars": (signal * 3e4).round(),
-        "binary": signal > np.median(signal),
-        "class": signal > np.median(signal),
-    }[kind].astype(float)
 
 
 def reference(x, job, classify, **options):
@@ -62,5 +39,56 @@ def test_equals_scikit_learn(kind, case):
     train = np.flatnonzero(rng.random(rows) < 0.8)
     job = Job(make_target(rng, x, kind), train, rng.permutation(rows), seed=int(rng.integers(2**32)))
     options = {"n_estimators": 18 if case == 0 else 4, **OPTIONS[case % len(OPTIONS)]}
-    (ours,) = Forest(classify=kind == "class", **options).predict(Controls(x), [job])
-    np.testing.assert_array_equal(ours.values, reference(x, job, kind == "class", **options))
+    ours = predicted(Forest(classify=kind == "class", **options), x, job)
+    np.testing.assert_array_equal(ours, reference(x, job, kind == "class", **options))
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "options"),
+    [
+        (2, 2, {}),
+        (3, 1, {}),
+        (6000, 3, {}),
+        (3000, 12, {"max_features": 2}),
+        (300, 400, {}),
+        (300, 400, {"max_features": 9}),
+    ],
+)
+def test_equals_scikit_learn_on_extreme_shapes(rows, width, options):
+    rng = np.random.default_rng(rows + width)
+    x = mixed_controls(rng, rows, width)
+    job = Job(make_target(rng, x, "dollars"), np.arange(rows - rows // 5), np.arange(rows), seed=1)
+    ours = predicted(Forest(n_estimators=2, **options), x, job)
+    np.testing.assert_array_equal(ours, reference(x, job, False, n_estimators=2, **options))
+
+
+@pytest.mark.parametrize("classify", [False, True])
+@pytest.mark.parametrize("options", [{}, {"max_samples": 0.5}, {"bootstrap": False, "min_samples_leaf": 3}])
+def test_weights_act_as_in_scikit_learn(classify, options):
+    if options.get("bootstrap", True):
+        pytest.importorskip("sklearn", minversion="1.9", reason="older forests do not draw rows by weight")
+    rng = np.random.default_rng(5)
+    x = mixed_controls(rng, 300, 8)
+    weights = rng.exponential(size=300) if options.get("bootstrap", True) else rng.integers(1, 9, 300) / 4
+    target = make_target(rng, x, "class" if classify else "counts")
+    job = Job(target, np.arange(240), np.arange(300), seed=2, weights=weights * (rng.random(300) < 0.9))
+    ours = predicted(Forest(classify, n_estimators=5, **options), x, job)
+    np.testing.assert_array_equal(ours, reference(x, job, classify, n_estimators=5, **options))
+
+
+def test_splits_that_gain_nothing_are_refused_or_taken_as_in_scikit_learn():
+    x = np.array([[a, b, c] for a in range(2) for b in range(3) for c in range(3)], dtype=float)
+    for seed in range(30):
+        step = float(np.random.default_rng(seed).integers(1, 10**5))
+        job = Job(step * (x.sum(axis=1) % 3) + seed, np.arange(18), np.arange(18), seed=seed)
+        ours = predicted(Forest(n_estimators=2, bootstrap=False), x, job)
+        np.testing.assert_array_equal(ours, reference(x, job, False, n_estimators=2, bootstrap=False))
+
+
+def test_a_float64_target_gives_the_same_trees_in_any_units():
+    rng = np.random.default_rng(0)
+    x = mixed_controls(rng, 600, 9)
+    target, forest = x[:, 0] + rng.normal(size=600), Forest(n_estimators=5)
+    plain = predicted(forest, x, Job(target, np.arange(500), np.arange(600)))
+    scaled = predicted(forest, x, Job(target * 1234.5, np.arange(500), np.arange(600)))
+    np.testing.assert_allclose(scaled / 1234.5, plain, atol=1e-12)

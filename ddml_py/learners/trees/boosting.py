@@ -13,7 +13,7 @@ from ddml_py.learners.trees.pacing import stretches
 from ddml_py.learners.trees.scaling import target_units
 from ddml_py.options import check_number
 
-REPLAYED_ROWS = 64
+REPLAYED_ROWS = 128
 """Regressions on up to this many rows, where ties matter most, break them as scikit-learn does."""
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -38,10 +38,15 @@ class Boosting(TreeOptions):
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Boost for each job, seeded as `random_state=job.seed`."""
-        columns, dummies, notes = single_precision_columns(
-            controls, self.columns_tried(controls.values.shape[1])
-        )
-        return [Prediction(self._fit(columns, dummies, job), notes) for job in jobs]
+        return [self._predict(controls, job) for job in jobs]
+
+    def _replays(self, job: Job) -> bool:
+        return len(job.train) <= REPLAYED_ROWS and not self.classify
+
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        tried = self.columns_tried(controls.values.shape[1])
+        columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
+        return Prediction(self._fit(columns, dummies, job), notes)
 
     def _fit(self, columns: Columns, dummies: Dummies, job: Job) -> FloatArray:
         from scipy.special import expit, logit
@@ -85,9 +90,7 @@ class Boosting(TreeOptions):
             sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
             classify=bool(self.classify),
         )
-        replay = None
-        if size <= REPLAYED_ROWS and not self.classify:
-            replay, columns = np.empty(3 * size, np.int64), columns._replace(presorted=False)
+        replay = np.empty(3 * size, np.int64) if self._replays(job) else None
         room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, dummies, size, limits.depth)
         sorter = sorting.empty_sorter(size)
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):

@@ -19,17 +19,20 @@ _PRESORT_RATIO = 5
 
 
 class Columns(NamedTuple):
-    """Each matrix holds one control after another. `order` is filled if `presorted`, else `ranks` is."""
+    """Controls for trees that keep them sorted (`presorted`, with `order`) or sort each node (with `ranks`)."""
 
     values: NDArray[np.floating]
+    """Flat: a row's value in a column is at `row * row_step + column * column_step`."""
     order: NDArray[np.uint32]
-    """Rows by rising value, ties by row."""
+    """For each column, the rows by rising value, ties by row."""
     ranks: NDArray[np.uint32]
-    """Each row's place among the distinct values."""
+    """For each row, its place among the distinct values of each column."""
     levels: IntArray
     """The number of distinct values in each column."""
     rows: int
     width: int
+    row_step: int
+    column_step: int
     presorted: bool
 
 
@@ -75,22 +78,24 @@ def _presorted(values: NDArray[np.float32]) -> Columns:
         keys.sort(axis=1)
         order[block] = keys.astype(np.uint32)
         levels[block] = 1 + np.count_nonzero(np.diff(keys >> 32, axis=1), axis=1)
-    return Columns(values, order, np.empty((0, 0), np.uint32), levels, rows, width, True)
+    return Columns(values.ravel(), order, np.empty((0, 0), np.uint32), levels, rows, width, 1, rows, True)
 
 
 def ranked(values: NDArray[np.floating]) -> Columns:
     """Columns for trees that sort each node anew. `values` has one row per control."""
     width, rows = values.shape
-    ranks = np.empty((width, rows), np.uint32)
+    ranks = np.empty((rows, width), np.uint32)
     levels = np.empty(width, np.int64)
     for block in _blocks(width, rows):
         order = np.argsort(values[block], axis=1)
         ordered = np.take_along_axis(values[block], order, axis=1)
         rising = np.zeros(order.shape, np.uint32)
         np.cumsum(ordered[:, 1:] > ordered[:, :-1], axis=1, out=rising[:, 1:])
-        np.put_along_axis(ranks[block], order, rising, axis=1)
+        np.put_along_axis(ranks.T[block], order, rising, axis=1)
         levels[block] = rising[:, -1] + 1
-    return Columns(values, np.empty((0, 0), np.uint32), ranks, levels, rows, width, False)
+    # With each row's columns together, the rows of a small node stay in the cache for all its descendants.
+    by_row = values.T.flatten()
+    return Columns(by_row, np.empty((0, 0), np.uint32), ranks, levels, rows, width, width, 1, False)
 
 
 def _dummies(values: NDArray[np.float32]) -> Dummies:
@@ -109,11 +114,13 @@ def _dummies(values: NDArray[np.float32]) -> Dummies:
     return Dummies(flags, bits, midpoints, others, len(others), len(flags))
 
 
-def single_precision_columns(controls: Controls, tried: int) -> tuple[Columns, Dummies, tuple[str, ...]]:
+def single_precision_columns(
+    controls: Controls, tried: int, may_presort: bool = True
+) -> tuple[Columns, Dummies, tuple[str, ...]]:
     """Columns for scikit-learn's trees that try `tried` columns in a node, and a note on any rescaled."""
     values, rescaled = controls.derived("trees: float32", lambda: _single_precision(controls.values))
     dummies = controls.derived("trees: dummies", lambda: _dummies(values))
-    if len(values) <= _PRESORT_RATIO * tried:
+    if may_presort and len(values) <= _PRESORT_RATIO * tried:
         columns = controls.derived("trees: float32 order", lambda: _presorted(values))
     else:
         columns = controls.derived("trees: float32 ranks", lambda: ranked(values))

@@ -142,7 +142,9 @@ def grow(
             entries, threshold = split_order(space, sorter, columns, node, column, count)
         else:
             entries = offset(replay, 0)
-            column, count, threshold = replay_split(space, columns, node, chosen, limits.leaf_rows, entries)
+            column, count, threshold = replay_split(
+                space, sorter, columns, node, chosen, limits.leaf_rows, entries
+            )
             if count == 0:
                 continue
         start, middle, end, depth, constants = (

@@ -1,4 +1,4 @@
-"""Bare pointers, and a choice without a branch, for the tree kernels.
+"""What the tree kernels need from LLVM and Numba lacks: bare pointers, a branchless choice, a vector count.
 
 A node of three rows costs less than Numba's upkeep of the arrays passed to it: reference counts, shapes
 and negative indices. So the kernels that Python calls turn their arrays into pointers, which index like
@@ -7,8 +7,11 @@ flat arrays, and nothing below them checks a bound.
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+VECTOR = 16
 
 
 def _pointer_type(kind: Any) -> Any:
@@ -68,3 +71,19 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
         return choice
 
     return kind(types.boolean, kind, kind), generate
+
+
+@intrinsic
+def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
+    """How many of the `VECTOR` int32 values at a pointer are below `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        vector = ir.VectorType(word, VECTOR)
+        loaded = builder.load(builder.bitcast(arguments[0], vector.as_pointer()), align=4)
+        zeros = ir.Constant(vector, None)
+        limits = builder.shuffle_vector(builder.insert_element(zeros, arguments[1], word(0)), zeros, zeros)
+        below = builder.bitcast(builder.icmp_signed("<", loaded, limits), ir.IntType(VECTOR))
+        return builder.zext(builder.ctpop(below), ir.IntType(64))
+
+    return types.int64(types.CPointer(types.int32), types.int32), generate

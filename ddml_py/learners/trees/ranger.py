@@ -44,7 +44,7 @@ class Ranger:
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Fit a forest for each job, whose seed is the one that R hands to ranger's C++ code."""
         limits = self._limits(controls.values.shape[1])
-        columns = controls.derived("trees: float64 ranks", lambda: _columns(controls))
+        columns = controls.derived("trees: float64 ranks", lambda: ranked(controls.values.T))
         return [Prediction(self._fit(columns, limits, job)) for job in jobs]
 
     def _limits(self, width: int) -> Limits:
@@ -87,10 +87,3 @@ class Ranger:
         for first, last in stretches(self.num_trees, size, limits.columns):
             ranger_grower.add_trees(*room, columns, limits, state, int(job.seed), first, last)
         return grove.totals / self.num_trees * units.scale + units.origin
-
-
-def _columns(controls: Controls) -> Columns:
-    values = np.ascontiguousarray(controls.values.T).view()
-    # Numba compiles anew for a read-only array, so every array is made one.
-    values.flags.writeable = False
-    return ranked(values)

@@ -9,11 +9,11 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.draws import weighted_pick
-from ddml_py.learners.trees.intrinsics import offset, pointers
+from ddml_py.learners.trees.intrinsics import choose, offset, pointers
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.ranger_draws import draw_below, draw_candidates, next_share
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
-from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves
+from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves, value_at
 from ddml_py.streams.twister import State64, seed64
 
 _LEVELS_PER_ROW = 3
@@ -79,9 +79,9 @@ def _score(left_total: float, left_count: float, node: Node, missed: float, prob
 
 @in_place
 def _best_by_tally(grove: Grove, columns: Columns, column: int, node: Node, bucket: int) -> Split:
-    ranks, tallies = offset(columns.ranks, column * columns.rows), grove.tallies
+    tallies = grove.tallies
     for i in range(node.size):
-        rank = np.int64(ranks[node.rows[i]])
+        rank = np.int64(columns.ranks[node.rows[i] * columns.width + column])
         tallies[2 * rank] += grove.targets[i]
         tallies[2 * rank + 1] += 1
     best_score, best_rank, left_total, left_count, missed = -1.0, 0, 0.0, 0.0, 0.0
@@ -94,7 +94,7 @@ def _best_by_tally(grove: Grove, columns: Columns, column: int, node: Node, buck
             left_total, missed = 0.0, left_count
         score = _score(left_total, left_count, node, missed, grove.probability)
         wins = (score > best_score) & (left_count >= bucket) & (left_count <= node.size - bucket)
-        best_score, best_rank = score if wins else best_score, rank if wins else best_rank
+        best_score, best_rank = choose(wins, score, best_score), choose(wins, rank, best_rank)
     return Split(best_score, column, best_rank)
 
 
@@ -109,24 +109,25 @@ def _best_by_sorting(grove: Grove, keys: IntArray, column: int, node: Node, buck
                 left_total, missed = 0.0, i + 1.0
             score = _score(left_total, i + 1.0, node, missed, grove.probability)
             wins = (score > best_score) & (i + 1 >= bucket)
-            best_score, best_rank = score if wins else best_score, keys[i] >> 32 if wins else best_rank
+            best_score, best_rank = choose(wins, score, best_score), choose(wins, keys[i] >> 32, best_rank)
     return Split(best_score, column, best_rank)
 
 
 @in_place
 def _partition(columns: Columns, split: Split, rows: NDArray[np.int32], size: int) -> tuple[int, float]:
     """Reorder a node's rows as ranger does. Returns how many go left, and the threshold."""
-    ranks = offset(columns.ranks, split.column * columns.rows)
-    values = offset(columns.values, split.column * columns.rows)
-    left, right, below, above = 0, size - 1, -np.inf, np.inf
-    row = rows[0]
+    left, right, row = 0, size - 1, np.int64(rows[0])
+    last_left, first_right = 0, 2**63 - 1
     while left <= right:
-        goes_left = ranks[row] <= split.rank
-        below = max(below, values[row] if goes_left else -np.inf)
-        above = min(above, np.inf if goes_left else values[row])
-        following = rows[left + 1 if goes_left else right]
-        rows[left if goes_left else right] = row
-        left, right, row = left + goes_left, right - (not goes_left), following
+        rank = np.int64(columns.ranks[row * columns.width + split.column])
+        goes_left = rank <= split.rank
+        last_left = max(last_left, choose(goes_left, rank << 32 | row, 0))
+        first_right = min(first_right, choose(goes_left, first_right, rank << 32 | row))
+        following = choose(goes_left, rows[left + 1], rows[right])
+        rows[choose(goes_left, left, right)] = row
+        left, right, row = left + goes_left, right - (not goes_left), np.int64(following)
+    below = value_at(columns, last_left & LOW_HALF, split.column)
+    above = value_at(columns, first_right & LOW_HALF, split.column)
     middle = below / 2 + above / 2
     return left, middle if middle < above else below
 

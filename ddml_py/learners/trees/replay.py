@@ -11,18 +11,19 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import offset
+from ddml_py.learners.trees.intrinsics import choose, offset
 from ddml_py.learners.trees.scaling import GAP
-from ddml_py.learners.trees.sorting import LOW_HALF
+from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_keys
 from ddml_py.learners.trees.splits import impurity, score_of
+from ddml_py.learners.trees.tree import value_at
 from ddml_py.learners.trees.workspace import Workspace, entry, value_of
 
 _SHORT_RANGE = 15
 
 
 @in_place
-def _sort(entries: IntArray, size: int, ranges: IntArray) -> None:
-    """Three-way quicksort around a median of three, and insertion for the short ranges that it leaves."""
+def _partition_long_ranges(keys: IntArray, size: int, ranges: IntArray) -> None:
+    """The unstable part of the sort: three-way quicksort around a median of three, down to short ranges."""
     ranges[0], ranges[1] = 0, size
     waiting = 2
     while waiting > 0:
@@ -30,24 +31,31 @@ def _sort(entries: IntArray, size: int, ranges: IntArray) -> None:
         start, end = ranges[waiting], ranges[waiting + 1]
         if end - start <= _SHORT_RANGE:
             continue
-        first, last = value_of(entries[start]), value_of(entries[end - 1])
-        pivot = max(min(first, last), min(max(first, last), value_of(entries[(start + end) >> 1])))
-        below, i, above = start, start, end
+        first, last = keys[start] >> 32, keys[end - 1] >> 32
+        pivot = max(min(first, last), min(max(first, last), keys[(start + end) >> 1] >> 32))
+        below, i, above, key = start, start, end, keys[start]
         while i < above:
-            value = value_of(entries[i])
-            above -= value > pivot
-            other = below if value < pivot else above if value > pivot else i
-            entries[i], entries[other] = entries[other], entries[i]
-            below += value < pivot
-            i += value <= pivot
+            lower, higher = key >> 32 < pivot, key >> 32 > pivot
+            following = choose(higher, keys[above - 1], keys[i + 1])
+            other = choose(lower, below, choose(higher, above - 1, i))
+            keys[i] = keys[other]
+            keys[other] = key
+            below, i, above, key = below + lower, i + (not higher), above - higher, following
         ranges[waiting + 1], ranges[waiting + 2], ranges[waiting + 3] = below, above, end
         waiting += 4
-    for i in range(1, size):
-        moved = entries[i]
-        while i > 0 and value_of(entries[i - 1]) > value_of(moved):
-            entries[i] = entries[i - 1]
-            i -= 1
-        entries[i] = moved
+
+
+@in_place
+def _sort(
+    space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int, entries: IntArray
+) -> None:
+    size, rows = node.end - node.start, offset(space.rows, (node.depth & 1) * space.capacity)
+    for i in range(size):
+        member = entries[i] & LOW_HALF
+        sorter.keys[i] = np.int64(columns.ranks[rows[member] * columns.width + column]) << 32 | member
+    if columns.levels[column] < columns.rows:
+        _partition_long_ranges(sorter.keys, size, offset(entries, size))
+    _read_column(space, columns, node, column, sort_keys(sorter, size, columns.levels[column]), entries)
 
 
 @in_place
@@ -70,16 +78,24 @@ def _advance(
 
 
 @in_place
-def _read_column(space: Workspace, columns: Columns, node: Any, column: int, entries: IntArray) -> None:
+def _read_column(
+    space: Workspace, columns: Columns, node: Any, column: int, order: IntArray, entries: IntArray
+) -> None:
     rows = offset(space.rows, (node.depth & 1) * space.capacity)
     for i in range(node.end - node.start):
-        member = entries[i] & LOW_HALF
-        entries[i] = entry(columns.values[column * columns.rows + rows[member]], member)
+        member = order[i] & LOW_HALF
+        entries[i] = entry(value_at(columns, rows[member], column), member)
 
 
 @in_place
 def replay_split(
-    space: Workspace, columns: Columns, node: Any, chosen: int, leaf_rows: int, entries: IntArray
+    space: Workspace,
+    sorter: Sorter,
+    columns: Columns,
+    node: Any,
+    chosen: int,
+    leaf_rows: int,
+    entries: IntArray,
 ) -> tuple[int, int, float]:
     """The best column, how many members go left, and the threshold. `entries` gets the children's order."""
     size = node.end - node.start
@@ -88,8 +104,7 @@ def replay_split(
         entries[i] = node.start + i
     best_column, best_count, best_score, threshold = 0, 0, -np.inf, 0.0
     for k in range(chosen):
-        _read_column(space, columns, node, space.chosen[k], entries)
-        _sort(entries, size, offset(entries, size))
+        _sort(space, sorter, columns, node, space.chosen[k], entries)
         done, left = np.int64(0), (0.0, 0.0)
         for count in range(leaf_rows, size - leaf_rows + 1):
             below, above = value_of(entries[count - 1]), value_of(entries[count])
@@ -101,14 +116,16 @@ def replay_split(
                 if score > best_score:
                     best_column, best_count, best_score = space.chosen[k], count, score
                     threshold = below / 2.0 + above / 2.0
-    _read_column(space, columns, node, np.int64(best_column), entries)
+    if best_count == 0:
+        return best_column, best_count, threshold
+    _read_column(space, columns, node, np.int64(best_column), entries, entries)
     placed, end = 0, size
-    while placed < end and best_count > 0:
-        if value_of(entries[placed]) <= threshold:
-            placed += 1
-        else:
-            end -= 1
-            entries[placed], entries[end] = entries[end], entries[placed]
+    while placed < end:
+        goes_left = value_of(entries[placed]) <= threshold
+        end -= not goes_left
+        other = choose(goes_left, placed, end)
+        entries[placed], entries[other] = entries[other], entries[placed]
+        placed += goes_left
     return best_column, best_count, threshold
 
 

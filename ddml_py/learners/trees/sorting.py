@@ -6,18 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import in_place
+from ddml_py.jit import in_place, inlined
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import offset
+from ddml_py.learners.trees.intrinsics import VECTOR, count_below, offset
 
 LOW_HALF = 0xFFFFFFFF
 
-_FEW_ROWS = 24
+_PLACE_BITS = 7
+_FEW_ROWS = 2**_PLACE_BITS
 _WIDEST_DIGIT = 11
 
 
 class Sorter(NamedTuple):
-    """Scratch for `sort_rows`."""
+    """Scratch for sorting. A key holds a rank in its high half, and anything in its low half."""
 
     keys: IntArray
     counts: NDArray[np.int32]
@@ -29,23 +30,38 @@ def empty_sorter(capacity: int) -> Sorter:
     return Sorter(np.empty(2 * capacity, np.int64), np.empty(2**_WIDEST_DIGIT, np.int32), capacity)
 
 
-@in_place
+@inlined
 def sort_rows(sorter: Sorter, columns: Columns, column: int, rows: NDArray[np.int32], count: int) -> IntArray:
-    """Sorted keys that hold a row's rank in the high half, and its place in `rows` in the low half."""
-    ranks = offset(columns.ranks, column * columns.rows)
-    keys, spare = sorter.keys, offset(sorter.keys, sorter.capacity)
+    """The sorted keys of some rows, with each one's place in `rows` as the low half."""
     for i in range(count):
-        keys[i] = np.int64(ranks[rows[i]]) << 32 | i
-    if count <= _FEW_ROWS:
-        for i in range(count):
-            smaller = 0
-            for j in range(count):
-                smaller += keys[j] < keys[i]
-            spare[smaller] = keys[i]
-        return spare
+        sorter.keys[i] = np.int64(columns.ranks[rows[i] * columns.width + column]) << 32 | i
+    return sort_keys(sorter, count, columns.levels[column])
 
+
+@in_place
+def sort_keys(sorter: Sorter, count: int, levels: int) -> IntArray:
+    """The first `count` keys in order of rank, ties as they were. Their ranks are below `levels`."""
+    if count > _FEW_ROWS or levels >> (31 - _PLACE_BITS):
+        return _sort_by_digits(sorter, count, levels)
+    keys, ordered, short_keys = sorter.keys, offset(sorter.keys, sorter.capacity), sorter.counts
+    for i in range(VECTOR):
+        short_keys[count + i] = 2**31 - 1
+    for i in range(count):
+        short_keys[i] = keys[i] >> 32 << _PLACE_BITS | i
+    for i in range(count):
+        place = first = 0
+        while first < count:
+            place += count_below(offset(short_keys, first), short_keys[i])
+            first += VECTOR
+        ordered[place] = keys[i]
+    return ordered
+
+
+@in_place
+def _sort_by_digits(sorter: Sorter, count: int, levels: int) -> IntArray:
+    keys, spare = sorter.keys, offset(sorter.keys, sorter.capacity)
     rank_bits = digit_bits = 1
-    while 1 << rank_bits < columns.levels[column]:
+    while 1 << rank_bits < levels:
         rank_bits += 1
     while 1 << digit_bits < 2 * count and digit_bits < _WIDEST_DIGIT:
         digit_bits += 1

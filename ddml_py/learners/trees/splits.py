@@ -10,6 +10,7 @@ from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.intrinsics import choose, offset
 from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
+from ddml_py.learners.trees.tree import value_at
 from ddml_py.learners.trees.workspace import Workspace, entry, flags_of, lane_of, value_of
 
 ROUNDING = 2.0**-38
@@ -40,12 +41,12 @@ def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> 
     if columns.presorted:
         lane = lane_of(space, column, node.depth)
         return value_of(lane[node.end - 1]) <= value_of(lane[node.start]) + GAP
-    values = offset(columns.values, column * columns.rows)
     rows = offset(space.rows, (node.depth & 1) * space.capacity)
-    lowest = highest = values[rows[node.start]]
+    lowest = highest = value_at(columns, rows[node.start], column)
     place = node.start + 1
     while place < node.end and highest <= lowest + GAP:
-        lowest, highest = min(lowest, values[rows[place]]), max(highest, values[rows[place]])
+        value = value_at(columns, rows[place], column)
+        lowest, highest = min(lowest, value), max(highest, value)
         place += 1
     return highest <= lowest + GAP
 
@@ -92,11 +93,10 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
 @in_place
 def _sort_now(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
     rows = offset(space.rows, (node.depth & 1) * space.capacity + node.start)
-    values = offset(columns.values, column * columns.rows)
     keys = sort_rows(sorter, columns, column, rows, node.end - node.start)
     for i in range(node.end - node.start):
         member = keys[i] & LOW_HALF
-        keys[i] = entry(values[rows[member]], node.start + member)
+        keys[i] = entry(value_at(columns, rows[member], column), node.start + member)
     return keys
 
 

@@ -35,6 +35,12 @@ def empty_tree(most_leaves: int) -> Tree:
 
 
 @in_place
+def value_at(columns: Columns, row: int, column: int) -> float:
+    """One value of the controls."""
+    return columns.values[row * columns.row_step + column * columns.column_step]
+
+
+@in_place
 def find_leaves(tree: Tree, columns: Columns, rows: IntArray, count: int, leaves: NDArray[np.int32]) -> None:
     """Put the leaf of each of `count` rows in `leaves`.
 
@@ -50,7 +56,7 @@ def find_leaves(tree: Tree, columns: Columns, rows: IntArray, count: int, leaves
             for i in range(size):
                 place = tree.moving[i]
                 node = leaves[place]
-                value = columns.values[tree.column[node] * columns.rows + rows[place]]
+                value = value_at(columns, rows[place], tree.column[node])
                 child = tree.left[node] + (value > tree.value[node])
                 leaves[place] = child
                 tree.moving[kept] = place

@@ -1,0 +1,56 @@
+"""Boosting against scikit-learn's."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+
+from ddml_py.learners.base import Job
+from ddml_py.learners.trees.boosting import REPLAYED_ROWS, Boosting
+from tests.trees.samples import make_target, mixed_controls, predicted
+
+OPTIONS = [
+    {},
+    {"max_depth": 1, "learning_rate": 0.5},
+    {"max_depth": 5, "min_samples_leaf": 40},
+    {"max_features": 1},
+    {"max_features": "sqrt", "min_samples_split": 30},
+    {"subsample": 0.6, "min_samples_leaf": 15},
+]
+
+
+def reference(x, job, classify, **options):
+    kind = GradientBoostingClassifier if classify else GradientBoostingRegressor
+    model = kind(**options, random_state=np.random.RandomState(job.seed))
+    model.fit(x[job.train], job.target[job.train], None if job.weights is None else job.weights[job.train])
+    return model.predict_proba(x[job.predict])[:, 1] if classify else model.predict(x[job.predict])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("classify", [False, True])
+@pytest.mark.parametrize("case", range(len(OPTIONS)))
+def test_equals_scikit_learn_but_for_ties(case, classify, weighted):
+    rng = np.random.default_rng(case)
+    x = np.column_stack([rng.normal(size=900), mixed_controls(rng, 900, 6)])
+    target = make_target(rng, x, "class") if classify else x[:, 0] ** 2 + rng.normal(size=900)
+    job = Job(target, np.arange(700), np.arange(900), case, rng.exponential(size=900) if weighted else None)
+    options = {"n_estimators": 15, **OPTIONS[case]}
+    differs = (
+        abs(predicted(Boosting(classify, **options), x, job) - reference(x, job, classify, **options)) > 1e-10
+    )
+    # In nodes this large, tied splits part the training rows alike, and show only in a few other rows.
+    assert not differs[:700].any()
+    assert differs[700:].mean() < 0.05
+
+
+@pytest.mark.parametrize("case", range(24))
+def test_a_small_regression_breaks_ties_as_scikit_learn_does(case):
+    pytest.importorskip("sklearn", minversion="1.9", reason="older versions sort and score in another order")
+    rng = np.random.default_rng(case)
+    size = rng.choice([5, 30, 70, REPLAYED_ROWS])
+    x = mixed_controls(rng, size + 40, rng.choice([2, 25]))
+    weights = rng.exponential(size=len(x)) if case % 5 == 0 else None
+    job = Job(make_target(rng, x, "float32"), np.arange(size), np.arange(len(x)), case, weights)
+    options = {"n_estimators": 40, **OPTIONS[case % len(OPTIONS)]}
+    np.testing.assert_allclose(
+        predicted(Boosting(**options), x, job), reference(x, job, False, **options), atol=1e-12
+    )
