@@ -1,15 +1,13 @@
-"""Kernels for scikit-learn's elastic net: its screening and stopping rules, and its shuffled folds."""
+"""Kernels for scikit-learn's elastic net: its screening, its duality gap, and its held-out errors."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place, summing
 from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
-from ddml_py.streams.twister import State32, next32, seed32
 
 PLAIN_SWEEPS = 2
 """A power of two. After so many sweeps on the rows, it pays to pass over zeros that cannot move."""
@@ -36,40 +34,6 @@ def aligned_zeros(count: int) -> FloatArray:
     room = np.zeros(count + 7)
     start = -room.ctypes.data % 64 // 8
     return room[start : start + count]
-
-
-@kernel_in_place
-def shuffle_into_folds(
-    rows: IntArray, seeds: IntArray, state: State32, room: IntArray, fold: NDArray[np.uint16], ends: IntArray
-) -> None:
-    """Regroup each row of `rows` by the folds of `KFold(shuffle=True)`, one for each of `ends`.
-
-    The last four arrays are scratch.
-    """
-    n, folds = rows.shape[1], len(ends)
-    for job in range(len(rows)):
-        seed32(state, seeds[job])
-        mask, last = 0, n - 1
-        while mask < last:
-            mask += mask + 1
-        while last > 0:
-            while last > mask >> 1:
-                room[last] = partner = np.int64(next32(state)) & mask
-                last -= int(partner <= last)
-            mask >>= 1
-        start = 0
-        for k in range(folds):
-            ends[k], start = start, start + n // folds + (k < n % folds)
-            for i in range(ends[k], start):
-                fold[i] = k
-        # NumPy's swaps in reverse order, on short labels that stay in the cache, give each row its fold.
-        for i in range(1, n):
-            fold[i], fold[room[i]] = fold[room[i]], fold[i]
-        for i in range(n):
-            room[ends[fold[i]]] = rows[job, i]
-            ends[fold[i]] += 1
-        for i in range(n):
-            rows[job, i] = room[i]
 
 
 @summing

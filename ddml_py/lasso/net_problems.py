@@ -3,15 +3,33 @@
 Columns are centred on the rows fitted, but always scaled by their spread in all the rows.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.linear.blocks import Blocks, Terms, cross_products
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.linear.blocks import Terms
+from ddml_py.parallel import checkpoint
 
 CANCELLED = 1e-12
 """A column is constant if centring leaves no more than this share of its sum of squares."""
+BLOCK_ROWS = 512
+PRODUCTS_PER_CALL = 2**33
+"""A fraction of a second's work, so that Ctrl-C is heard."""
+
+
+class Samples(NamedTuple):
+    """The training rows of several jobs that share a target, weights and fold sizes."""
+
+    columns: FloatArray
+    target: FloatArray
+    weights: FloatArray | None
+    rows: IntArray
+    """For each job, the rows of each fold in turn."""
+    sizes: list[int]
+    pivots: FloatArray
+    """For each job, what the columns and, last, the target are counted from."""
 
 
 class Solved(NamedTuple):
@@ -20,7 +38,7 @@ class Solved(NamedTuple):
     errors: FloatArray
     """The held-out mean squared error at each penalty."""
     coefficients: FloatArray
-    """On the terms of the blocks, at the last penalty."""
+    """On the constant and the columns less their pivots, at the last penalty."""
     converged: BoolArray
 
 
@@ -65,17 +83,14 @@ class Problems:
 class ProblemsOnProducts(Problems):
     """Any number of problems with the same sizes."""
 
-    def __init__(self, blocks: Blocks, target: Terms, standardize: bool) -> None:
+    def __init__(self, samples: Samples, standardize: bool) -> None:
         from ddml_py.lasso.elastic_net import aligned_zeros
         from ddml_py.lasso.sweep import LEAST_TO_DEFER, descent_on_gram
 
-        self._sums = sums = np.ascontiguousarray(cross_products(blocks.gather(0, target)))
-        for index in range(1, blocks.count):
-            sums += cross_products(blocks.gather(index, target))
-        super().__init__(
-            blocks.sizes, np.array([sums[:, :, 0], sums.diagonal(0, 2, 3), sums[:, :, -1]]), standardize
-        )
-        p = len(blocks.terms) - 1
+        self._sums = sums = _fold_products(samples)
+        moments = np.array([sums[:, :, 0], sums.diagonal(0, 2, 3), sums[:, :, -1]])
+        super().__init__(samples.sizes, moments, standardize)
+        p = len(samples.columns)
         width = max(p, 1) if p < LEAST_TO_DEFER else p + -p % 8  # Every row starts on a cache line.
         self._descent = descent_on_gram(aligned_zeros(width**2).reshape(width, width), np.zeros(width))
 
@@ -96,16 +111,52 @@ class ProblemsOnProducts(Problems):
         return Solved(errors, fits[:, :-1], converged)
 
 
+def _fold_products(samples: Samples) -> FloatArray:
+    """By job and fold, the cross-products of the constant, the columns and the target."""
+    from ddml_py.lasso.elastic_net import aligned_zeros
+    from ddml_py.lasso.fold_products import TILE, add_fold_products
+
+    columns, target, weights, rows, sizes, pivots = samples
+    terms, stops = len(columns) + 2, list(accumulate(sizes))
+    # The folds advance together, so that each stretch of the matrix is fetched from memory once.
+    spans = [
+        (fold, stop - size + done, min(stop - size + done + BLOCK_ROWS, stop))
+        for done in range(0, max(sizes), BLOCK_ROWS)
+        for fold, (size, stop) in enumerate(zip(sizes, stops, strict=True))
+        if done < size
+    ]
+    height, depth = terms + -terms % TILE, min(max(sizes), BLOCK_ROWS) // 8 * 8 + 8
+    block, sums = (
+        aligned_zeros(height * depth).reshape(height, depth),
+        np.zeros((len(rows), len(sizes), terms, terms)),
+    )
+    data = _read_only(columns), _read_only(target), _read_only(np.empty(0) if weights is None else weights)
+    step = max(PRODUCTS_PER_CALL // (BLOCK_ROWS * height**2), 1)
+    for start in range(0, len(spans), step):
+        checkpoint()
+        part = np.array(spans[start : start + step], np.int64)
+        add_fold_products(*data, pivots, rows, part, start + step >= len(spans), block, sums)
+    return sums
+
+
+def _read_only(values: FloatArray) -> FloatArray:
+    """Some callers' arrays are, and each mix would compile the kernel again."""
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
 class ProblemOnRows(Problems):
     """A single problem with too many columns for their cross-products."""
 
-    def __init__(self, blocks: Blocks, target: Terms, standardize: bool) -> None:
-        [values] = np.concatenate([blocks.gather(i, target).values for i in range(blocks.count)], axis=-1)
-        self._folds = [fold[:, :size] for fold, size in zip(values, blocks.sizes, strict=True)]
-        moments = [
-            np.einsum("kti,kti->kt", values, other) for other in (values[:, :1], values, values[:, -1:])
-        ]
-        super().__init__(blocks.sizes, np.array(moments)[:, None], standardize)
+    def __init__(self, samples: Samples, standardize: bool) -> None:
+        columns, target, weights, [rows], sizes, [pivot] = samples
+        values = np.vstack([Terms(columns, pivot[:-1]).gather(rows), target[rows] - pivot[-1]])
+        if weights is not None:
+            values *= np.sqrt(weights[rows])
+        self._folds = np.split(values, np.cumsum(sizes[:-1]), axis=1)
+        moments = np.array([(fold @ fold[0], (fold**2).sum(axis=1), fold @ fold[-1]) for fold in self._folds])
+        super().__init__(sizes, moments.swapaxes(0, 1)[:, None], standardize)
 
     def _solve(
         self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]

@@ -10,9 +10,9 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError, OptionError
-from ddml_py.lasso.net_problems import ProblemOnRows, Problems, ProblemsOnProducts, Solved
+from ddml_py.lasso.net_problems import ProblemOnRows, Problems, ProblemsOnProducts, Samples, Solved
 from ddml_py.learners.base import Controls, Job, Prediction
-from ddml_py.linear.blocks import Blocks, Terms, by_fold
+from ddml_py.linear.blocks import Terms, by_fold, pivot_of
 from ddml_py.options import check_count, check_flags, check_number, checked_numbers
 from ddml_py.parallel import checkpoint
 
@@ -94,23 +94,24 @@ class ElasticNetCV:
 
     def _predict_batch(self, controls: Controls, jobs: list[Job]) -> list[Prediction]:
         rows, sizes = self._inner_folds(jobs)
-        terms, target = Terms.of(controls.values, rows), Terms.of(jobs[0].target[:, None], rows)
-        blocks = Blocks(terms, rows, sizes, jobs[0].weights)
-        on_products = _suits_products(rows.shape[1], len(terms) - 1, len(sizes))
-        problems = (ProblemsOnProducts if on_products else ProblemOnRows)(blocks, target, self.standardize)
+        columns, target = np.ascontiguousarray(controls.values.T), jobs[0].target
+        pivots = np.vstack([pivot_of(columns, rows), pivot_of(target[None], rows)]).T.copy()
+        samples = Samples(columns, target, jobs[0].weights, rows, sizes, pivots)
+        on_products = _suits_products(rows.shape[1], len(columns), len(sizes))
+        problems = (ProblemsOnProducts if on_products else ProblemOnRows)(samples, self.standardize)
         _, coefficients, converged = self._fit(problems)
-        coefficients[:, 0] += target.pivot[0]
+        coefficients[:, 0] += pivots[:, -1]
         unfinished = (f"The solver stopped at its limit of {self.max_iter} sweeps. Raise max_iter.",)
         return [
-            Prediction(Terms(terms.columns, pivot).evaluate(b, job.predict), () if done else unfinished)
-            for job, pivot, b, done in zip(jobs, terms.pivot.T, coefficients, converged, strict=True)
+            Prediction(Terms(columns, pivot).evaluate(b, job.predict), () if done else unfinished)
+            for job, pivot, b, done in zip(jobs, pivots[:, :-1], coefficients, converged, strict=True)
         ]
 
     def _inner_folds(self, jobs: list[Job]) -> tuple[IntArray, list[int]]:
         if jobs[0].cv_folds is not None:
             rows, sizes = given_folds(jobs[0])
             return rows[None], sizes
-        from ddml_py.lasso.elastic_net import shuffle_into_folds
+        from ddml_py.lasso.fold_products import shuffle_into_folds
 
         n = len(jobs[0].train)
         check_enough_rows(n, self.cv)

@@ -19,7 +19,7 @@ def pivot_of(columns: FloatArray, rows: IntArray) -> FloatArray:
     """A value near the median of each column, and one that the column takes, to count from.
 
     Counting from it keeps the digits that a large origin or an outlier would take from sums of products,
-    and turns a constant column into exact zeros.
+    and turns a constant column into exact zeros. A matrix of `rows` gets a pivot for each of its own rows.
     """
     sample = columns.take(rows[..., :: rows.shape[-1] // PIVOT_SAMPLE + 1], axis=1)
     sample.sort()
@@ -37,23 +37,23 @@ class Terms:
 
     @classmethod
     def of(cls, matrix: FloatArray, rows: IntArray, constant: bool = True) -> "Terms":
-        """Several sets of `rows`, one in each row of that array, get a pivot each."""
         columns = np.ascontiguousarray(matrix.T, np.float64)
         return cls(columns, pivot_of(columns, rows) if constant else np.zeros(len(columns)), int(constant))
 
     def __len__(self) -> int:
         return len(self.columns) + self.constant
 
-    def gather(self, rows: IntArray, spare: int = 0) -> FloatArray:
-        """The terms at `rows`, along a new first axis, with room for `spare` more."""
-        count = len(self)
-        values = np.empty((count + spare, *rows.shape))
-        columns = values[self.constant : count]
-        self.columns.take(rows, axis=1, out=columns, mode="clip")  # The default mode writes through a copy.
+    def gather(self, rows: IntArray) -> FloatArray:
+        """The terms at `rows`, along a new first axis."""
+        values = np.empty((len(self), rows.size))
+        columns = values[self.constant :]
+        self.columns.take(
+            rows.ravel(), axis=1, out=columns, mode="clip"
+        )  # The default writes through a copy.
         if self.constant:
             values[0] = 1.0
-            columns -= self.pivot.reshape(self.pivot.shape + (1,) * (values.ndim - self.pivot.ndim))
-        return values
+            columns -= self.pivot[:, None]
+        return values.reshape(len(values), *rows.shape)
 
     def evaluate(self, coefficients: FloatArray, rows: IntArray) -> FloatArray:
         """Combine the terms at `rows`. The last axis of `coefficients` runs over the terms."""
@@ -75,10 +75,7 @@ class Block(NamedTuple):
 
 
 class Blocks:
-    """Terms times the root of each row's weight. Short folds end in rows of zeros.
-
-    `rows` lists each fold's rows in turn. With several such lists, blocks get a first axis for them.
-    """
+    """Terms times the root of each row's weight. Short folds end in rows of zeros."""
 
     def __init__(
         self,
@@ -88,7 +85,7 @@ class Blocks:
         weights: FloatArray | None = None,
         kept_values: int = 2**20,
     ) -> None:
-        """Up to `kept_values` values are gathered only once."""
+        """`rows` lists each fold's rows in turn. Up to `kept_values` values are gathered only once."""
         self.terms, self.rows, self.sizes, self.weights = terms, rows, sizes, weights
         width = max(len(terms), 1)
         self._depth = max(BLOCK_VALUES // (len(sizes) * width), min(4 * width, 1024))
@@ -97,34 +94,26 @@ class Blocks:
         self._keeps = rows.size * width <= kept_values
 
     def __getitem__(self, index: int) -> Block:
-        block = self._gathered.get(index) or self.gather(index)
+        if index in self._gathered:
+            return self._gathered[index]
+        checkpoint()
+        rows, factors = self._layout(index)
+        values = self.terms.gather(rows)
+        if factors is not None:
+            values *= factors
+        block = Block(values.swapaxes(0, 1), rows, factors)
         if self._keeps:
             self._gathered[index] = block
         return block
 
-    def gather(self, index: int, target: Terms | None = None) -> Block:
-        """A block, with `target` less its pivot as one more term, if given."""
-        checkpoint()
-        rows, factors = self._layout(index)
-        values = self.terms.gather(rows, spare=target is not None)
-        if target is not None:
-            values[-1] = target.gather(rows)[-1]
-        if factors is not None:
-            values *= factors
-        return Block(values.transpose(*range(1, rows.ndim), 0, -1), rows, factors)
-
     def _layout(self, index: int) -> tuple[IntArray, FloatArray | None]:
         sizes = np.array(self.sizes)[:, None]
         places = np.arange(index * self._depth, min((index + 1) * self._depth, max(self.sizes)))
-        rows = self.rows.take(sizes.cumsum(axis=0) - np.maximum(sizes - places, 1), axis=-1)
+        rows = self.rows[sizes.cumsum(axis=0) - np.maximum(sizes - places, 1)]
         factors = None if self.weights is None else np.sqrt(self.weights[rows])
         if places[-1] >= min(self.sizes):
             factors = np.where(places < sizes, 1.0 if factors is None else factors, 0.0)
         return rows, factors
-
-
-def cross_products(block: Block) -> FloatArray:
-    return block.values @ block.values.swapaxes(-1, -2)
 
 
 def by_fold(fold: IntArray, count: int) -> tuple[IntArray, list[int]]:

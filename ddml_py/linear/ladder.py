@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.linear.blocks import Blocks, Total, cross_products, pivot_of
+from ddml_py.linear.blocks import Blocks, Total, pivot_of
 from ddml_py.linear.collinearity import UNIT_FREE, RankRule, keep_in_order
 
 PLAIN_CONDITION = 1e5
@@ -72,7 +72,7 @@ class Ladder:
 
     def __init__(self, blocks: Blocks, rule: RankRule = UNIT_FREE) -> None:
         self.blocks, self.terms, self._rule = blocks, blocks.terms, rule
-        self._grams = Total(blocks.count, lambda index: cross_products(blocks[index]))
+        self._grams = Total(blocks.count, partial(_gram, blocks))
         self._factors: dict[int, Factor | None] = {}
 
     def solve(self, targets: Targets, held_out: int = -1) -> tuple[FloatArray, Factor]:
@@ -148,6 +148,11 @@ def _norms(matrix: FloatArray) -> FloatArray:
 def _others(total: Total, held_out: int) -> FloatArray:
     by_fold = total.value()
     return by_fold if held_out < 0 else np.concatenate((by_fold[:held_out], by_fold[held_out + 1 :]))
+
+
+def _gram(blocks: Blocks, index: int) -> FloatArray:
+    values = blocks[index].values
+    return values @ values.swapaxes(1, 2)
 
 
 def _with_targets(

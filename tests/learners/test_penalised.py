@@ -9,9 +9,9 @@ from sklearn.model_selection import KFold, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 
 from ddml_py.errors import DataError, OptionError
+from ddml_py.lasso import net_problems
 from ddml_py.learners.base import Controls, Job
 from ddml_py.learners.penalised import ElasticNetCV
-from ddml_py.linear import blocks
 
 VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 ridge_gap = pytest.mark.skipif(VERSION < (1, 9), reason="older scikit-learn has no duality gap for ridge")
@@ -78,7 +78,8 @@ def test_ridge_with_a_penalty_of_zero(seed):
 @weighted_grid
 @pytest.mark.parametrize("n, p", [(900, 8), (40, 100)])
 def test_weights_given_folds_and_many_blocks(n, p, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 64)
+    monkeypatch.setattr(net_problems, "BLOCK_ROWS", 50)
+    monkeypatch.setattr(net_problems, "PRODUCTS_PER_CALL", 30_000)
     x, job = problem(1, n, p)
     check(ElasticNetCV(), x, replace(job, weights=np.linspace(0.2, 5, n)))
     check(ElasticNetCV(0.5), x, replace(job, cv_folds=np.minimum(np.arange(len(job.train)) % 7, 3) * 2))
