@@ -25,8 +25,8 @@ DESIGNS = {"plain": {}, "weights": {"weights": "w"}, "clusters": {"cluster": "un
 def simulate(model: str, design: str, generator: np.random.Generator) -> pd.DataFrame:
     """One nonlinear confounder moves the instrument, the treatment and the outcome."""
     groups = UNITS if design == "fixed effects" else CLUSTERS
-    # An unbalanced panel: a random two thirds of all units and periods.
-    unit, period = np.divmod(np.sort(generator.choice(groups * PERIODS, ROWS, replace=False)), PERIODS)
+    # With fixed effects, an unbalanced panel: a random two thirds of all units and periods.
+    unit = np.sort(generator.choice(groups * PERIODS, ROWS, replace=False)) // PERIODS
     shared = 0.5 if design == "clusters" else 0.0
 
     def shock() -> np.ndarray:
@@ -48,7 +48,7 @@ def simulate(model: str, design: str, generator: np.random.Generator) -> pd.Data
         d = confounder / 2 + v + 5 * level + (z if model in INSTRUMENTED else 0)
     y = EFFECT * d + confounder + u + 5 * level
     weights = generator.uniform(0.2, 1.8, ROWS) * (1 + (x3 > 0))
-    return pd.DataFrame(dict(y=y, d=d, z=z, x1=x1, x2=x2, x3=x3, w=weights, unit=unit, period=period))
+    return pd.DataFrame({"y": y, "d": d, "z": z, "x1": x1, "x2": x2, "x3": x3, "w": weights, "unit": unit})
 
 
 def one_draw(cell: tuple[str, str], draw: int) -> tuple[float, float]:
@@ -56,7 +56,8 @@ def one_draw(cell: tuple[str, str], draw: int) -> tuple[float, float]:
     data = simulate(
         model, design, np.random.default_rng([MODELS.index(model), list(DESIGNS).index(design), draw])
     )
-    formula = f"y ~ {'[d ~ z]' if model in INSTRUMENTED else 'd'} | x1 x2 x3{' | unit' * (design == 'fixed effects')}"
+    treatment = "[d ~ z]" if model in INSTRUMENTED else "d"
+    formula = f"y ~ {treatment} | x1 x2 x3" + " | unit" * (design == "fixed effects")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fit = ddml(formula, data, model=model, seed=draw, **DESIGNS[design])

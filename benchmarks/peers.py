@@ -21,16 +21,13 @@ TUNED: list[Workload] = [
     ("200,000 x 100", partial(simulated, 200_000, 100), "lassocv", {}, 10),
     ("200,000 x 100", partial(simulated, 200_000, 100), "ols", {}, 6),
 ]
-OTHER_SHAPES: list[Workload] = [
-    (f"{rows:,} x {columns:,}, {kind}{', 20 trees' * (name == 'rf')}", partial(simulated, rows, columns, kind), name, options, 2)
-    for name, options, shapes in (
-        ("rf", {"n_estimators": 20}, [(10_000, 30, "dummies and counts"), (10_000, 10, "ties"), (500, 400, "normal"), (100_000, 4, "normal")]),
-        ("gradboost", {}, [(10_000, 30, "dummies and counts"), (500, 400, "normal"), (50_000, 4, "ties")]),
-        ("lassocv", {}, [(20_000, 60, "dummies and counts"), (3_000, 100, "correlated"), (200, 1_000, "normal")]),
-        ("ols", {}, [(1_000_000, 10, "dummies and counts"), (5_000, 500, "correlated")]),
-    )
-    for rows, columns, kind in shapes
-]  # fmt: skip
+COUNTS = "dummies and counts"
+OTHER_SHAPES = {
+    "rf": [(10_000, 30, COUNTS), (10_000, 10, "ties"), (500, 400, "normal"), (100_000, 4, "normal")],
+    "gradboost": [(10_000, 30, COUNTS), (500, 400, "normal"), (50_000, 4, "ties")],
+    "lassocv": [(20_000, 60, COUNTS), (3_000, 100, "correlated"), (200, 1_000, "normal")],
+    "ols": [(1_000_000, 10, COUNTS), (5_000, 500, "correlated")],
+}
 
 
 def compared(title: str, make: Callable[[], Data], name: str, options: dict[str, Any], target: float) -> Row:
@@ -57,4 +54,8 @@ def rows() -> Iterator[Row]:
 
 
 def other_shapes() -> Iterator[Row]:
-    return (compared(*workload) for workload in OTHER_SHAPES)
+    for name, shapes in OTHER_SHAPES.items():
+        options = {"n_estimators": 20} if name == "rf" else {}
+        for size, columns, kind in shapes:
+            title = f"{size:,} x {columns:,}, {kind}" + ", 20 trees" * bool(options)
+            yield compared(title, partial(simulated, size, columns, kind), name, options, 2)

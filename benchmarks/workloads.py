@@ -30,7 +30,7 @@ class Data:
 
 
 def simulated(rows: int, columns: int, kind: str = "normal") -> Data:
-    """d = sin(x1) + x2 + v and y = d/2 + x1^2 + x3 + u, with a 0/1 treatment, an instrument and groups beside."""
+    """d = sin(x1) + x2 + v and y = d/2 + x1^2 + x3 + u, with an instrument z."""
     generator = np.random.default_rng(0)
     x = generator.standard_normal((columns, rows))
     if kind == "dummies and counts":

@@ -18,7 +18,7 @@ class Figure:
     slack: float = 0.0
     """The case's own tolerance or band, as a distance on top of rounding."""
     departure: str = ""
-    """The original's fault that this figure rests on. `actual` is then ours, or the one that our note gives."""
+    """The original's fault that this figure rests on."""
     place: str = ""
 
     @property

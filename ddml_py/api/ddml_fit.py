@@ -44,7 +44,7 @@ _STACKING_OPTIONS = (*KINDS.values(), "finalest", "stdfinalest", "ssfinalest", "
 
 
 class DDMLFit(DDMLExtras):
-    """Estimates with their first stage. `estimate` and `append` return a new fit and leave this one as it is."""
+    """Estimates with their first stage. `estimate` and `append` return a new fit."""
 
     def __init__(
         self, result: DDMLResult, source: Source | None = None, stream: Stream | None = None
@@ -60,7 +60,7 @@ class DDMLFit(DDMLExtras):
         return _LAYOUTS[self.result.plan.dialect.name](self.result)
 
     def extract(self, show: str = "weights") -> str:
-        """The text of `ddml extract, show()`: weights, ssweights, stweights, psweights, pystacked, mse or n."""
+        """As `ddml extract`: weights, ssweights, stweights, psweights, pystacked, mse or n."""
         return extract_text(self.result.first, show)
 
     def to_stata(self) -> str:
@@ -79,7 +79,7 @@ class DDMLFit(DDMLExtras):
 
     def by_learner(self) -> pd.DataFrame:
         """The estimate of each learner used alone, beside that of each stack."""
-        return frames.estimates_frame(dict(self.learner_estimates()), "learner")
+        return frames.estimates_frame(self.learner_estimates(), "learner")
 
     def learner_estimates(self) -> dict[str, Estimates]:
         return frames.learner_estimates(self.result)
@@ -109,12 +109,13 @@ class DDMLFit(DDMLExtras):
         """Each row's fold, from 1, with a column for each split."""
         first = self.result.first
         frame = frames.on_input(
-            first, {f"fold_{n}": split.folds + 1.0 for n, split in enumerate(first.splits, 1)}
+            first,
+            {f"fold_{n}": split.folds.astype(np.float64) + 1 for n, split in enumerate(first.splits, 1)},
         )
         return frame if len(first.rows) < len(first.index) else frame.astype(np.int64)
 
     def predictions(self, spec: str | int | None = None, rep: int | None = None) -> pd.DataFrame:
-        """The cross-fitted predictions, unclipped. With several splits, each name ends in the split's number."""
+        """The cross-fitted predictions, unclipped. With several splits, names end in their number."""
         return self._fitted(spec, rep, residuals=False)
 
     def residuals(self, spec: str | int | None = None, rep: int | None = None) -> pd.DataFrame:
@@ -172,12 +173,16 @@ class DDMLFit(DDMLExtras):
         plan = replace(live, splitting=splitting, stacking=self.result.plan.stacking)
         stream = self._stream if isinstance(splitting.seed, Stream) else self._stream.copy()
         with serial_blas:
-            added = Crossfitting(replace(self._source, plan=plan)).run(stream, earlier)
+            added = Crossfitting(replace(self._source, plan=plan)).run(stream, len(earlier.splits))
         if added.outline.equations != earlier.outline.equations or not np.array_equal(
             added.rows, earlier.rows
         ):
             raise DataError(
                 "The data or the predictions have changed since the fit, so no split can be added."
+            )
+        if (kfolds := added.outline.plan.splitting.kfolds) != self.result.plan.splitting.kfolds:
+            raise OptionError(
+                f"The fit has {self.result.plan.splitting.kfolds} folds, but folds has {kfolds}."
             )
         outline = replace(earlier.outline, appended=(*earlier.outline.appended, len(added.splits)))
         first = replace(earlier, outline=outline, splits=earlier.splits + added.splits)

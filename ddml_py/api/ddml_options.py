@@ -230,7 +230,7 @@ def _calls(items: list[LearnerSpec | Call], plan: Plan) -> tuple[Call, ...]:
             raise OptionError("stack() is a pystacked call. With R's dialect, list the learners themselves.")
         return (Call(specs, pystacked=False),)
     standard = "st" in plan.stacking or "ps" in plan.stacking
-    # Like qddml, the flexible IV model makes each method a call of its own unless they are stacked within one.
+    # Like qddml, the flexible IV model makes each method its own call, unless the stack is standard.
     together = len(specs) == len(items) and (standard or plan.model != "fiv")
     if together and all(map(_is_pystacked, specs)):
         return (Call(specs),)

@@ -145,7 +145,7 @@ def _leaving_out(formula: Formula, frame: pd.DataFrame, which: bool | str | Sequ
 def _sharing_fits(cells: dict[tuple[str, ...], dict[str, Any]], frame: pd.DataFrame) -> list[Any]:
     """A learner's fit is made once for all cells with the same target, controls, rows and seed."""
     memory: dict[Any, Any] = {}
-    plans = [ddml(**keywords | {"rows": None}) for keywords in cells.values()]
+    plans = [ddml(**dict[str, Any](keywords, rows=None)) for keywords in cells.values()]
 
     def shared(plan: Any, rows: Any, data: pd.DataFrame) -> Any:
         return replace(plan, execution=replace(plan.execution, memory=memory)).fit(data, rows)

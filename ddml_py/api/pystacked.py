@@ -39,7 +39,7 @@ class StackFit:
         return pd.Series(self.result.weights, self.result.learners, name="weight", copy=True)
 
     def predict(self, data: Any = None) -> pd.Series:
-        """The stack's prediction of each row. For other data, the learners are fitted again with the same seeds."""
+        """The stack's prediction of each row. For other data, it is refitted with the same seeds."""
         result = self._for(data)
         return pd.Series(result.predictions, result.index, name=result.outcome, copy=True)
 

@@ -27,7 +27,8 @@ def demo(example: str) -> None:
         "DML": ddml_py.ddml(data.attrs["formula"], data, seed=42),
     }
     click.echo(
-        f"{len(data):,} simulated days. The seller charges more in the months and on the weekdays when demand\n"
+        f"{len(data):,} simulated days. "
+        "The seller charges more in the months and on the weekdays when demand\n"
         f"is high, which hides the true price elasticity of {data.attrs['true_effect']}.\n\n"
         f"ddml({data.attrs['formula']!r}, data, seed=42)\n\n{fits['DML']}\n\n"
         f"{'':18}{'Elasticity':>11}{'Std. err.':>11}{'95% interval':>20}"

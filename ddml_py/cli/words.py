@@ -16,7 +16,7 @@ _NAME_OPTIONS = ("partial", "pnotpen", "notpen", "aset", "fe", "foldvar")
 
 
 def further_keywords(words: Sequence[str]) -> dict[str, Any]:
-    """`--name value ...`, `--name=value`, `--flag` and `--no-flag`, for options that the command does not list."""
+    """`--name value ...`, `--name=value`, `--flag` and `--no-flag`."""
     values: dict[str, list[str]] = {}
     for word in words:
         if word.startswith("--"):
@@ -28,7 +28,7 @@ def further_keywords(words: Sequence[str]) -> dict[str, Any]:
             raise OptionError(
                 f"Unexpected word {word!r}. Put the formula in quotes, and -- before an option."
             )
-    keywords = {}
+    keywords: dict[str, Any] = {}
     for name, texts in values.items():
         if name.startswith("no_") and not texts:
             keywords[name[3:]] = False

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -188,8 +188,9 @@ def _content_keys(requests: Sequence[Request]) -> list[Hashable]:
             digests[id(array)] = (array.shape, hashlib.sha256(np.ascontiguousarray(array.T).data).digest())
         return digests[id(array)]
 
-    return [
-        (r.method, r.held_out, r.seed, r.inner, *map(digest, (r.controls.values, r.target, r.partition.fold)))
-        + tuple(map(digest, (r.predicted, r.cv_folds, r.weights)))
-        for r in requests
-    ]
+    def key(request: Request) -> tuple[Any, ...]:
+        data = (request.controls.values, request.target, request.weights)
+        rows = (request.partition.fold, request.predicted, request.cv_folds)
+        return request.method, request.held_out, request.seed, request.inner, *map(digest, data + rows)
+
+    return [key(request) for request in requests]

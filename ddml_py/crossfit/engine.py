@@ -35,7 +35,7 @@ class Engine:
         self._crossfits: dict[int, dict[str, Crossfit]] = {}
 
     def run(self, numbers: Sequence[int], draw_folds: Callable[[Sequence[int]], list[Folds]]) -> list[Split]:
-        """Cross-fit the splits with these numbers. `draw_folds` gives the folds of some, when it is their turn."""
+        """Cross-fit the splits with these numbers. `draw_folds` gives their folds, each in its turn."""
         plan, stacker = self._work.plan, self._context.stacker
         folds: dict[int, Folds] = {}
         for turn in [numbers] if plan.dialect.draws.splits_together else [[number] for number in numbers]:

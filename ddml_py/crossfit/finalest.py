@@ -63,7 +63,7 @@ def _compressed(predictions: FloatArray, target: FloatArray) -> tuple[FloatArray
     for start in range(0, len(target), _MANY_ROWS):
         rows = slice(start, start + _MANY_ROWS)
         block = np.column_stack([predictions[rows], target[rows]])
-        triangle = np.linalg.qr(np.vstack([triangle, block]), "r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), "r"))
     return triangle[:, :-1], triangle[:, -1]
 
 

@@ -66,7 +66,7 @@ class Stacker:
     def stacked(
         self, crossfit: Crossfit, target: FloatArray, folds: IntArray, stacking: dict[str, tuple[str, ...]]
     ) -> Crossfit:
-        """The cross-fit with every stack that is asked for. Those that it has already are kept as they are."""
+        """The cross-fit with every stack that is asked for. Those that it has already are kept."""
         if crossfit.predictions.shape[1] == 1 and not self.observed.effects:
             return crossfit
         stacks = {}

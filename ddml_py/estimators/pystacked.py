@@ -1,4 +1,4 @@
-"""One stack fitted on a whole sample: a cross-fit with a single fold, whose held-out rows are the ones to predict."""
+"""One stack fitted on a whole sample: a single fold, whose held-out rows are those to predict."""
 
 from dataclasses import replace
 

@@ -41,7 +41,7 @@ class Outside:
     """It holds controls as float32, so those that this would flatten get other origins and units."""
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
-        values = controls.values
+        values: np.ndarray = controls.values
         if self.single_precision:
             values = controls.derived("float32", lambda: as_float32(controls.values.T)[0].T)
         # Summing trees in the order in which threads finish would move the last bits.

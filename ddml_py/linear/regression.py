@@ -56,7 +56,7 @@ def _levers(columns: FloatArray) -> FloatArray:
     """X(X'X)^-1."""
     products = columns.T @ columns
     scale = np.sqrt(products.diagonal())
-    if scale.size and 1e-150 < scale.min() and scale.max() < 1e150:
+    if scale.size and scale.min() > 1e-150 and scale.max() < 1e150:
         scales = np.outer(scale, scale)
         products /= scales
         factor, failed = lapack.dpotrf(products)

@@ -35,7 +35,8 @@ def coefficient_table(estimates: Estimates, level: float = 0.95) -> list[str]:
             lines.append(row + "  (omitted)")
         else:
             lines.append(
-                f"{row}{general(se):>11}{fixed(z, 2, 7):>9}{fixed(p, 3):>8}{general(low):>13}{general(high):>12}"
+                f"{row}{general(se):>11}{fixed(z, 2, 7):>9}{fixed(p, 3):>8}"
+                f"{general(low):>13}{general(high):>12}"
             )
     return [*lines, rule(estimates)]
 

@@ -55,7 +55,6 @@ class FirstStage:
     labels: dict[str, str]
     control_mean: float | None
     notes: tuple[str, ...] = ()
-    departures: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A `ddml` result as data frames."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def spec_title(spec: str) -> str:
     return KINDS.get(kind, kind) + colon + finalest
 
 
-def estimates_frame(by_name: Mapping[object, Estimates], name: str) -> pd.DataFrame:
+def estimates_frame(by_name: Mapping[Any, Estimates], name: str) -> pd.DataFrame:
     rows = [
         (key, term, coef, se)
         for key, estimates in by_name.items()

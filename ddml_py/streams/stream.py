@@ -3,6 +3,8 @@
 import copy
 from numbers import Integral
 
+import numpy as np
+
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.dialects import Dialect, as_dialect
 from ddml_py.errors import OptionError
@@ -16,6 +18,9 @@ class Stream:
 
     Given as `seed=`, it runs on from call to call, as the stream does in a script.
     """
+
+    seed: int
+    state: np.ndarray
 
     def __init__(self, seed: int = DEFAULT_SEED, dialect: str | Dialect = "stata") -> None:
         from ddml_py.streams.generators import GENERATORS

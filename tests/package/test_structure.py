@@ -10,7 +10,8 @@ import ddml_py
 PACKAGE = Path(ddml_py.__file__).parent
 ROWS = [
     "errors arrays jit files options parallel dialects",
-    *"streams linear data formula lasso learners plan crossfit models results estimators report api".split(),
+    *("streams", "linear", "data", "formula", "lasso", "learners", "plan"),
+    *("crossfit", "models", "results", "estimators", "report", "api"),
     "__init__",
     "dofile",
     "cli __main__",

@@ -1,4 +1,4 @@
-"""Notes on where a fit departs from a fault of the original, with the original's figure where that is short."""
+"""Notes on where a fit departs from a fault of Stata or R."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,10 +24,16 @@ def _from_stata(stages: LastStages, specs: dict[str, Spec]) -> Iterator[str]:
         and stages.kept is None
         and nobs < len(first.rows)
     ):
-        yield f"This departs from Stata, which reports the {len(first.rows)} rows that got folds, not the {nobs} used."
+        yield (
+            f"This departs from Stata, which reports the {len(first.rows)} rows that got folds, "
+            f"not the {nobs} used."
+        )
     short = set(plan.stacking.get("ss", ())) if "ss" in specs else set()
     if (short | set(plan.stacking.get("ps", ()))) & {"ols", "ridge"}:
-        yield "This departs from Stata, which fits the stack's constant and then leaves it out of the prediction."
+        yield (
+            "This departs from Stata, which fits the stack's constant and then leaves it out of "
+            "the prediction."
+        )
     if plan.model == "fiv" and short - {"nnls1"}:
         yield "This departs from Stata, which short-stacks the flexible IV model by nnls1 whatever is asked."
     if plan.model == "interactiveiv" and not equations[1].opened:
@@ -52,7 +58,8 @@ def _from_r(stages: LastStages, specs: dict[str, Spec]) -> Iterator[str]:
         if moments.coef[0] != specs[spec].by_split[0].coef[0]:
             se = np.sqrt(covariance(moments, stages.variance(stage))[0, 0])
             yield (
-                f"This departs from R, which trims only its first ensemble type: for {spec.partition(':')[2]} "
+                "This departs from R, which trims only its first ensemble type: "
+                f"for {spec.partition(':')[2]} "
                 f"it prints {moments.coef[0]:.9g} ({se:.9g})."
             )
     members = [spec for each in first.outline.equations for call in each.calls for spec in call.members]
@@ -60,7 +67,9 @@ def _from_r(stages: LastStages, specs: dict[str, Spec]) -> Iterator[str]:
         spec.name == "ranger" and (spec.options.get("probability") or spec.type == "class")
         for spec in members
     ):
-        yield "This departs from R, whose probability forest returns 1 - p when the first training row is a 1."
+        yield (
+            "This departs from R, whose probability forest returns 1 - p when the first training row is a 1."
+        )
     if plan.model == "interactiveiv":
         treated, instrument = (first.observed.columns[each.variable] for each in first.outline.equations[1:])
         if (treated[instrument == 1] == 1).all():

@@ -53,7 +53,8 @@ def examine(stages: LastStages, spec: str, estimates: Estimates) -> Findings:
         for name, statistic in zip(stage.names.endogenous, np.median(strength, axis=0), strict=True):
             if statistic < WEAK_F:
                 cautions.append(
-                    f"The instruments of {name} are weak: the first-stage F is {statistic:.2f}, below {WEAK_F:g}."
+                    f"The instruments of {name} are weak: "
+                    f"the first-stage F is {statistic:.2f}, below {WEAK_F:g}."
                 )
     confirmed = plan.model == "partial" and "ss" in plan.stacking and not stages.clusters
     notes = (plan.dialect.caveat,) if plan.dialect.caveat and not confirmed else ()
@@ -87,16 +88,20 @@ def _residual_cautions(stages: LastStages, stage: Stage, split: int) -> Iterator
             and np.count_nonzero(target != np.median(target)) > 5
         ):
             label = first.index[first.rows[stage.rows][rows][squares.argmax()]]
-            yield f"Row {label} holds {squares.max() / total:.0%} of the residual variance of {key}. Check its values."
+            yield (
+                f"Row {label} holds {squares.max() / total:.0%} of the residual variance of "
+                f"{key}. Check its values."
+            )
         elif total > POOR_FIT * variance:
             yield (
-                f"The out-of-fold error of {key} is {np.sqrt(total / variance):.1f} times its standard deviation: "
+                f"The out-of-fold error of {key} is {np.sqrt(total / variance):.1f} times its "
+                "standard deviation: "
                 "the learners overfit. Use fewer controls, or penalised learners."
             )
 
 
 def _score_cautions(stages: LastStages, stage: Stage) -> list[str]:
-    """An arm's learners also predict the other arm's rows, where a wild value leaves no residual to show it."""
+    """A wild value shows in no residual where the other arm's learners predict it."""
     squares, first = stages.moments(stage).residuals ** 2, stages.first
     if len(squares) < 30 or squares.max() <= squares.sum() / 2:
         return []
@@ -112,23 +117,32 @@ def _design_cautions(stages: LastStages, estimates: Estimates) -> Iterator[str]:
         return
     for name, count in estimates.clusters.items():
         if count < FEW_CLUSTERS and estimates.vce != "jackknife":
-            yield f'{name} has only {count} clusters, so the standard errors may be too small. Try vce="jackknife".'
+            yield (
+                f"{name} has only {count} clusters, so the standard errors may be too small. "
+                'Try vce="jackknife".'
+            )
     if len(stages.first.splits) == 1 and estimates.nobs < SMALL_SAMPLE and not plan.splitting.given:
         yield f"With {estimates.nobs} rows, one split is noisy. More splits are advisable, such as reps=11."
 
 
 def _clipped(stage: Stage) -> tuple[int, int]:
     scores, trim = stage.fitted[arm_variable(stage.names)], stage.plan.last_stage.trim or 0
-    return np.count_nonzero(scores < trim), np.count_nonzero(scores > 1 - trim)
+    return int(np.sum(scores < trim)), int(np.sum(scores > 1 - trim))
 
 
 def _overlap_cautions(stage: Stage, clipped: int) -> Iterator[str]:
     name = arm_variable(stage.names)
     scores = stage.fitted[name]
     if clipped > POOR_OVERLAP * len(scores):
-        yield f"There is little or no overlap in {name}: {clipped:,} of {len(scores):,} propensity scores are clipped."
+        yield (
+            f"There is little or no overlap in {name}: "
+            f"{clipped:,} of {len(scores):,} propensity scores are clipped."
+        )
     elif certain := np.count_nonzero((scores <= 0) | (scores >= 1)):
-        yield f"{certain:,} propensity scores of {name} are 0 or 1 before they are clipped. Try a smoother learner."
+        yield (
+            f"{certain:,} propensity scores of {name} are 0 or 1 before they are clipped. "
+            "Try a smoother learner."
+        )
 
 
 def _first_stage_f(stages: LastStages, stage: Stage) -> list[float]:

@@ -9,21 +9,22 @@ import pandas as pd
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.crossfit.agenda import Execution, Remarks
-from ddml_py.crossfit.calls import Caller
+from ddml_py.crossfit.calls import BoundCall, Caller
 from ddml_py.crossfit.engine import Engine, Work
-from ddml_py.crossfit.records import Observed
-from ddml_py.crossfit.splitting import Folds, Splitter, given_folds, numbered, seeded
+from ddml_py.crossfit.records import Observed, Split
+from ddml_py.crossfit.splitting import Folds
 from ddml_py.crossfit.stacking import Stacker
 from ddml_py.crossfit.track import Context
-from ddml_py.data.checks import counted, listing
-from ddml_py.data.groups import Group
-from ddml_py.errors import DataError, OptionError, warn
+from ddml_py.data.checks import listing
+from ddml_py.errors import OptionError, warn
 from ddml_py.estimators.ddml.binding import Binder
+from ddml_py.estimators.ddml.folding import FoldSource, check_enough_for_folds
 from ddml_py.estimators.ddml.given import given_by_key, with_given
 from ddml_py.estimators.ddml.identification import check_not_explained, check_variables, raw_columns
 from ddml_py.estimators.ddml.outline import outline_of, own_lists, plain
 from ddml_py.estimators.ddml.unit_dummies import unit_dummy_cautions
 from ddml_py.formula.design import Design, build_design
+from ddml_py.learners.base import Controls
 from ddml_py.linear.absorb import absorb
 from ddml_py.models.catalogue import MODELS
 from ddml_py.models.interactive import arm_variable
@@ -67,7 +68,7 @@ class Crossfitting:
             {name: absorb(v, effects, weights) for name, v in self._raw.items()}, weights, effects
         )
         self.outline, self.observed = outline, observed
-        self._check_folds()
+        check_enough_for_folds(source.plan, design)
         check_variables(outline, self._raw, observed)
         self._given = given_by_key(outline.equations, source.predictions)
         self._binder = Binder(source.plan, design, observed)
@@ -75,104 +76,47 @@ class Crossfitting:
         self._calls = {(each.role, each.variable): self._binder.calls(each) for each in self._fitted}
         self._check_identified()
 
-    def run(self, stream: Stream, earlier: FirstStage | None = None) -> FirstStage:
-        """Cross-fit the plan's splits, after those of `earlier` if there is one."""
-        plan, done = self._source.plan, len(earlier.splits) if earlier else 0
-        splitter, given = self._splitter(), self._given_folds(stream)
-        count = len(given) or plan.splitting.reps
-        self._check_size(done + count, given[0].count if given else splitter.kfolds)
+    def run(self, stream: Stream, done: int = 0) -> FirstStage:
+        """Cross-fit the plan's splits, which follow `done` earlier ones."""
+        plan, names = self._source.plan, self.outline.names
+        arm = self._raw[arm_variable(names)] if MODELS[plan.model].interactive else None
+        source = FoldSource(plan, self.design, stream, arm, any(bound.inner_folds for bound in self._bound()))
+        self._check_size(done + source.reps, source.kfolds)
 
         def draw_folds(numbers: Sequence[int]) -> list[Folds]:
-            drawn = [given[n - done] if given else splitter.draw(stream, first=n == 0) for n in numbers]
-            if given and plan.dialect.draws.inner_folds_first:
-                drawn = [splitter.completed(stream, folds) for folds in drawn]
+            drawn = source.take(numbers)
             if numbers[0] == 0:
                 self._check_dummies(drawn[0].outer)
                 if plan.splitting.crossfit_seed is not None:
                     stream.reseed(plan.splitting.crossfit_seed)
             return drawn
 
-        by_key = {(each.role, each.variable): each for each in self._fitted}
-        drawing = [
-            by_key.get((e.role, e.variable)) for e in MODELS[plan.model].equations(self.outline.names, plan)
-        ]
-        caller = Caller(stream, self.observed.weights, splitter.inner_clusters)
+        order = [(each.role, each.variable) for each in MODELS[plan.model].equations(names, plan)]
+        equations = sorted(self._fitted, key=lambda each: order.index((each.role, each.variable)))
+        caller = Caller(stream, self.observed.weights, source.inner_clusters)
         context = Context(caller, Stacker(self.observed, plan.dialect))
-        engine = Engine(
-            Work(plan, [each for each in drawing if each], self._calls), context, self._source.execution
-        )
-        splits = tuple(engine.run(range(done, done + count), draw_folds))
-        first = self._first_stage(splits, self._notes(engine.remarks))
+        engine = Engine(Work(plan, equations, self._calls), context, self._source.execution)
+        splits = tuple(engine.run(range(done, done + source.reps), draw_folds))
+        first = self._first_stage(splits, source.kfolds, self._notes(engine.remarks))
         return with_given(first, self._given, self._source.frame) if self._given else first
 
-    def _first_stage(self, splits: tuple[Any, ...], notes: tuple[str, ...]) -> FirstStage:
+    def _bound(self) -> list[BoundCall]:
+        return [bound for calls in self._calls.values() for bound in calls]
+
+    def _first_stage(self, splits: tuple[Split, ...], kfolds: int, notes: tuple[str, ...]) -> FirstStage:
         outline, sample, names = plain(self.outline), self.design.sample, self.outline.names
-        splitting = replace(outline.plan.splitting, reps=len(splits), kfolds=int(splits[0].folds.max()) + 1)
-        if not outline.plan.splitting.given:
-            splitting = replace(splitting, kfolds=outline.plan.splitting.kfolds)
+        splitting = replace(outline.plan.splitting, reps=len(splits), kfolds=kfolds)
         outline = replace(outline, plan=replace(outline.plan, splitting=splitting))
         treatments = np.column_stack([self._raw[name] for name in names.treatments])
         mean = control_mean(self._raw[names.outcome], treatments, sample.weights)
         index, labels = self._source.frame.index, self.design.labels
         return FirstStage(outline, self.observed, splits, index, sample.rows, labels, mean, notes)
 
-    def _group(self, key: str) -> Group | None:
-        return next(iter(self.design.groups.get(key, ())), None)
-
-    def _fold_clusters(self) -> Group | None:
-        """Unless the folds are by row, a first fixed effect stays whole in them."""
-        by_effect = self._source.plan.splitting.fcluster == ""
-        return self._group("effects") if by_effect else self._group("fcluster")
-
-    def _splitter(self) -> Splitter:
-        plan, clusters = self._source.plan, self._fold_clusters()
-        inner = (clusters or self._group("cluster")) if plan.splitting.inner_clusters else None
-        return Splitter(
-            plan.dialect.draws,
-            self.design.sample.nobs,
-            plan.splitting.kfolds,
-            plan.splitting.inner_folds,
-            clusters.codes if clusters else None,
-            inner.codes if inner else None,
-            self._arm(),
-            any(bound.inner_folds for calls in self._calls.values() for bound in calls),
-            plan.splitting.norandom,
-        )
-
-    def _arm(self) -> FloatArray | None:
-        interactive = MODELS[self._source.plan.model].interactive
-        return self._raw[arm_variable(self.outline.names)] if interactive else None
-
-    def _given_folds(self, stream: Stream) -> list[Folds]:
-        splitting, clusters = self._source.plan.splitting, self._fold_clusters()
-        if splitting.folds is None:
-            return [numbered(group.name, group.codes) for group in self.design.groups.get("folds", ())]
-        codes = clusters.codes if clusters else None
-        return given_folds(
-            seeded(splitting.folds, stream), self.design.sample, splitting.reps, codes, self._arm()
-        )
-
-    def _check_folds(self) -> None:
-        splitting, rows, clusters = (
-            self._source.plan.splitting,
-            self.design.sample.nobs,
-            self._fold_clusters(),
-        )
-        if splitting.given:
-            return
-        if rows < splitting.kfolds:
-            raise DataError(f"The sample has {counted(rows, 'row')}, too few for {splitting.kfolds} folds.")
-        if clusters and clusters.count < splitting.kfolds:
-            raise DataError(
-                f"{clusters.name} has {counted(clusters.count, 'cluster')}, too few for {splitting.kfolds} folds. "
-                "Lower kfolds, or make folds by row with fcluster=False."
-            )
-
     def _check_size(self, splits: int, folds: int) -> None:
         members = sum(
             len(b.members) * len(e.arms) for e in self._fitted for b in self._calls[e.role, e.variable]
         )
-        inner = max((bound.inner_folds for calls in self._calls.values() for bound in calls), default=0)
+        inner = max((bound.inner_folds for bound in self._bound()), default=0)
         stored = splits * members * self.design.sample.nobs * (folds if inner else 1)
         for count, limit, what in (
             (splits * folds * members * (1 + inner), MAX_FITS, "fits"),
@@ -203,14 +147,12 @@ class Crossfitting:
             }
             for controls in matrices:
                 if self.observed.effects:
-                    controls = type(controls)(
-                        absorb(controls.values, self.observed.effects, self.observed.weights)
-                    )
+                    controls = Controls(absorb(controls.values, self.observed.effects, self.observed.weights))
                 check_not_explained(variables, label, controls, self.observed)
 
     def _check_dummies(self, folds: IntArray) -> None:
         trees: dict[str, bool] = {}
-        for bound in (bound for calls in self._calls.values() for bound in calls):
+        for bound in self._bound():
             for spec, member in zip(bound.call.members, bound.members, strict=True):
                 trees[list_key(spec.x)] = trees.get(list_key(spec.x), False) or member.learner.trees
         for name, has_trees in trees.items():

@@ -69,7 +69,7 @@ def _first_explained(values: FloatArray, targets: FloatArray, suspicious: bool) 
         return (0, True) if suspicious else None
     solution = least_squares(values, targets)
     if len(values) - np.count_nonzero(solution.kept) - targets.shape[1] < 3:
-        return (0, True) if suspicious and len(complete) > len(values) else None
+        return (0, True) if suspicious and not complete.all() else None
     floors = EXPLAINED * len(targets) * targets.var(axis=0)
     alone = (solution.residuals**2).sum(axis=0) <= floors
     jointly = np.diag(np.linalg.qr(solution.residuals, "r")) ** 2 <= floors

@@ -1,4 +1,4 @@
-"""Catching dummies for many small groups among the controls. Learners cannot fit them, and the effect is biased."""
+"""Catching dummies for many small groups among the controls, which learners cannot fit."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,10 @@ def unit_dummy_cautions(
     partial = ' with model="partial"' if MODELS[plan.model].interactive else ""
     for factor in block.factors:
         if problem := _problem(factor.codes, folds, trees):
-            message = f"{factor.name} {problem}. Make it a fixed effect{partial}: {with_effect(design, factor.name)}"
+            message = (
+                f"{factor.name} {problem}. Make it a fixed effect{partial}: "
+                f"{with_effect(design, factor.name)}"
+            )
             if plan.strict:
                 raise DataError(message)
             yield message
@@ -53,10 +56,16 @@ def _problem(codes: IntArray, folds: IntArray, trees: bool, seen: np.ndarray | N
     if seen is None:
         seen = np.bincount(np.unique(codes * (folds.max() + 1) + folds) // (folds.max() + 1)) > 1
     if (unseen := np.count_nonzero(~seen[codes])) > UNSEEN_SHARE * size:
-        return f"has, for {unseen:,} of {size:,} rows, a level that is unseen in training, so it cannot control for them"
+        return (
+            f"has, for {unseen:,} of {size:,} rows, a level that is unseen in training, "
+            "so it cannot control for them"
+        )
     levels = np.count_nonzero(np.bincount(codes))
     if trees and levels > MANY_LEVELS and len(codes) < FEW_ROWS * levels and 2 * len(codes) > size:
-        return f"has {levels:,} levels of {len(codes) / levels:.1f} rows each on average, which trees cannot control for"
+        return (
+            f"has {levels:,} levels of {len(codes) / levels:.1f} rows each on average, "
+            "which trees cannot control for"
+        )
     return ""
 
 
