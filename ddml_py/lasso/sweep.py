@@ -16,6 +16,7 @@ from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import Function, _compiled, in_place, summing
 
 LEAST_TO_DEFER = 16
+"""With fewer columns, a sweep applies each move at once."""
 
 
 class Descent(NamedTuple):

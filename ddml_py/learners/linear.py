@@ -23,6 +23,7 @@ KEPT_VALUES = 2**24
 """Up to this size, a fit gathers its training rows only once."""
 MAX_SHARED_FOLDS = 200
 BROKEN_RELATION = 1e-4
+"""A predicted row breaks a collinear relation if it misses by this share of the omitted column's spread."""
 
 UNDETERMINED = (
     "Some controls are constant or collinear in a training sample, but not in the rows that it predicts. "

@@ -17,6 +17,7 @@ from ddml_py.linear.collinearity import UNIT_FREE, RankRule, keep_in_order
 PLAIN_CONDITION = 1e5
 REFINED_CONDITION = 1e11
 ROUNDING = 1e-13
+"""What is left, as a share of its norm, of a column that is constant but not at its pivot."""
 
 
 @dataclass(frozen=True, eq=False)
