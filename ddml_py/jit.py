@@ -63,3 +63,8 @@ def subkernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Paste a small function into the kernels that call it."""
     return _compiled(function, inline="always")
+
+
+def folded(function: Function) -> Function:
+    """An `in_place` subkernel that LLVM always inlines. Unlike an `inlined` one, it is typed only once."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
