@@ -14,6 +14,7 @@ _data_dir = click.option(
 
 @click.command()
 @click.argument("file")
+@click.argument("arguments", nargs=-1)
 @_data
 @_data_dir
 @click.option("--dry-run", is_flag=True, help="List what would run, be skipped or stop. Nothing is fitted.")
@@ -24,11 +25,13 @@ _data_dir = click.option(
     show_default=True,
     help="sklearn hands the tree learners to scikit-learn, as pystacked does.",
 )
-def do(file: str, data: str | None, data_dir: str | None, dry_run: bool, engine: str) -> None:
+def do(
+    file: str, arguments: tuple[str, ...], data: str | None, data_dir: str | None, dry_run: bool, engine: str
+) -> None:
     """Run a Stata do-file without Stata."""
     from ddml_py.dofile.runner import run_do
 
-    result = run_do(file, data, data_dir=data_dir, dry_run=dry_run, engine=engine)
+    result = run_do(file, data, data_dir=data_dir, arguments=arguments, dry_run=dry_run, engine=engine)
     if dry_run and result.stops:
         raise SystemExit(1)
 

@@ -238,4 +238,6 @@ class _Rerun:
                 return "close", slack.cause
         if departures := [text for text in posted.departures if _touches(text, name)]:
             return "departure", " ".join(departures)
-        return "different", f"by {gap:.2g} standard errors"
+        widest = max(posted.slack, key=lambda slack: slack.reach, default=_ROUNDING)
+        hint = f"; note that {widest.cause}" if "scikit-learn" in widest.cause else ""
+        return "different", f"by {gap:.2g} standard errors{hint}"

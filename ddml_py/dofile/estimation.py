@@ -139,15 +139,16 @@ def warnings_as_notes(session: Session, printed: Callable[[], Container[str]] = 
 
 
 def _recall_displaced_data(session: Session, outcome: str) -> None:
-    """A do-file that draws figures may leave its own data in memory, by which its caller means nothing."""
+    """A do-file that draws figures may leave its own data in memory, which its caller cannot have meant to use."""
     data, displaced = session.data, session.activations[-1].displaced
-    if displaced and displaced.by is data and outcome in displaced.data.variables and not session.captures:
-        if not any(name.startswith(outcome) for name in data.variables):
-            session.note(
-                f"Stata stops here: {displaced.file} left other data in memory, which has no {outcome}. "
-                "The run goes on with the data from before that do-file."
-            )
-            session.loaded = displaced.data
+    if not displaced or displaced.by is not data or session.captures:
+        return
+    if outcome in displaced.data.variables and not any(name.startswith(outcome) for name in data.variables):
+        session.note(
+            f"Stata stops here: {displaced.file} left other data in memory, which has no {outcome}. "
+            "The run goes on with the data from before that do-file."
+        )
+        session.loaded = displaced.data
 
 
 def run_public(session: Session, public: PublicCall) -> tuple[Any, IntArray]:

@@ -20,13 +20,14 @@ from ddml_py.dofile.errors import (
     Unsupported,
     check_limit,
 )
-from ddml_py.dofile.expressions import holds
+from ddml_py.dofile.expressions import compiled, holds
 from ddml_py.dofile.grammar import leading_expression
 from ddml_py.dofile.lines import Statement, read_statements
 from ddml_py.dofile.loops import foreach_items, forvalues_items, sorted_by
 from ddml_py.dofile.macros import expand
 from ddml_py.dofile.paths import file_name, read_text
 from ddml_py.dofile.session import Activation, Displaced, Session
+from ddml_py.dofile.simulate import simulate
 from ddml_py.dofile.syntax import Call, read_options
 from ddml_py.dofile.words import first_word, integer, partition, spellings, tokens
 from ddml_py.errors import DDMLError
@@ -69,6 +70,7 @@ class Interpreter:
             "RUn": lambda text, at: self._do(text, "run"),
             "include": lambda text, at: self._do(text, "include"),
             "eststo": self._eststo,
+            "simulate": self._simulate,
         }
         self.flow = {word: run for pattern, run in flow.items() for word in spellings(pattern)}
 
@@ -187,7 +189,8 @@ class Interpreter:
         condition, then = leading_expression(text)
         taken = None
         try:
-            if not then.strip():
+            if not re.match(r"\s*[\w{!]", then):
+                compiled(text.removesuffix("{"))
                 raise DoFileError("if needs a command or an opening brace after its condition.")
             taken = self._test(condition)
             if taken is not False:
@@ -311,6 +314,15 @@ class Interpreter:
             self._line(inner, statement, by)
         finally:
             output.quiet = before
+
+    def _simulate(self, text: str, statement: Statement) -> None:
+        head, _, inner = partition(text, ":")
+
+        def run_once() -> None:
+            self._count_pass()
+            self._with_quiet(True, inner, statement)
+
+        simulate(self.session, head, run_once)
 
     def _eststo(self, text: str, statement: Statement) -> None:
         head, colon, inner = partition(text, ":")

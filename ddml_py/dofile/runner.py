@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ddml_py.dofile.commands.programs import set_arguments
 from ddml_py.dofile.errors import LimitError
 from ddml_py.dofile.interpreter import Interpreter
 from ddml_py.dofile.lines import read_statements
@@ -105,14 +106,28 @@ def script_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def _pass_arguments(session: Session, arguments: Sequence[object]) -> None:
+    items = (
+        [arguments]
+        if isinstance(arguments, str)
+        else [f'"{x}"' if " " in str(x) else str(x) for x in arguments]
+    )
+    set_arguments(session, " ".join(items))
+
+
 def rehearse(
-    path: PathLike, data: Any = None, data_dir: PathLike | None = None, minds_files: bool = True
+    path: PathLike,
+    data: Any = None,
+    data_dir: PathLike | None = None,
+    arguments: Sequence[object] = (),
+    minds_files: bool = True,
 ) -> Rehearsal:
     """Go through a do-file without reading data, fitting or writing anything."""
     script, rehearsal = script_path(path), Rehearsal(minds_files)
     statements = read_statements(read_text(script), script.name)
     with open_session(script, data, data_dir, rehearsal=rehearsal) as session:
         session.output.quiet = True
+        _pass_arguments(session, arguments)
         try:
             Interpreter(session).run_file(statements)
         except LimitError as error:
@@ -126,6 +141,7 @@ def run_do(
     data: Any = None,
     *,
     data_dir: PathLike | None = None,
+    arguments: Sequence[object] = (),
     dry_run: bool = False,
     engine: str = "fast",
     quiet: bool = False,
@@ -134,11 +150,12 @@ def run_do(
 
     `data` is a frame, path or URL. It is in memory at the start, and stands in for the first file that
     the script loads. `data_dir` is a folder in which any other path or URL is found by its file name.
+    `arguments` become the local macros 1, 2 and so on.
     With `dry_run`, nothing is read, fitted or written, and the result is a `DryRun`.
     """
     check_choice("engine", engine, ("fast", "sklearn"))
     if dry_run:
-        verdicts = rehearse(path, data, data_dir).verdicts
+        verdicts = rehearse(path, data, data_dir, arguments).verdicts
         report = DryRun(tuple(Step(*place, *verdict) for place, verdict in verdicts.items()))
         if not quiet:
             print(report)
@@ -147,6 +164,7 @@ def run_do(
     statements = read_statements(read_text(script), script.name)
     with open_session(script, data, data_dir, None if quiet else sys.stdout.write) as session:
         session.engine = engine
+        _pass_arguments(session, arguments)
         Interpreter(session).run_file(statements)
         return DoResult(
             log="".join(session.output.pieces),

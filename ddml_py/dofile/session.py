@@ -91,6 +91,7 @@ class Rehearsal:
     translations: list[tuple[str, Any]] = field(
         default_factory=list
     )  # each estimation's place and public call
+    untranslated: dict[str, str] = field(default_factory=dict)
     panel: str = ""
     drawn: bool = False  # since the last seed
     in_doubt: int = 0  # how many of the open blocks might not run at all

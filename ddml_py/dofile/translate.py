@@ -35,6 +35,9 @@ def translate(path: PathLike) -> str:
         for (file, line, _), (verdict, reason) in rehearsal.verdicts.items()
         if verdict == "stop"
     ]
+    stops += [
+        _comment(f"Not translated: {place}: {reason}") for place, reason in rehearsal.untranslated.items()
+    ]
     if not blocks:
         return "\n".join(["# The do-file has no estimation with a formula call.", *stops])
     heading = [

@@ -162,7 +162,7 @@ def test_supplied_data_stands_in_for_the_first_file_each_time_it_is_loaded(run, 
     assert len(run(script, small).data) == 5
     assert len(run("clear all\ncount", small).data) == 5
     assert len(run("clear\nset obs 2", small).data) == 2
-    with pytest.raises(DDMLError, match="other.dta not found"):
+    with pytest.raises(DDMLError, match=r"other\.dta not found"):
         run("use first\nuse other", small)
 
 

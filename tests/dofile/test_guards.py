@@ -94,7 +94,7 @@ def test_a_file_for_another_computer_does_not_replace_one_of_its_name_here(run, 
 )
 def test_a_runaway_script_ends_with_a_message(run, script, monkeypatch):
     monkeypatch.setattr(interpreter, "MAX_PASSES", 5000)
-    with pytest.raises(DDMLError, match="limit of|nested more than"):
+    with pytest.raises(DDMLError, match=r"limit of|nested more than"):
         run(script)
 
 
@@ -268,3 +268,12 @@ def test_any_text_gives_a_result_or_an_error_of_ours(run, panel, dofiles):
     outcomes = [outcome for _, outcome in fuzz(run, panel, dofiles, range(500))]
     errors = sum(isinstance(outcome, DDMLError) for outcome in outcomes)
     assert 100 < errors < len(outcomes) - 100
+
+
+def test_the_manual_names_every_command_that_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "stata.md").read_text(encoding="utf-8")
+    named = {name.split()[0] for name in re.findall(r"`(\w[^`]*)`", manual)}
+    running = {
+        entry.name.split()[0] for entry in COMMANDS.values() if not entry.run.__module__.endswith("skipped")
+    }
+    assert running <= named

@@ -22,7 +22,7 @@ def _cells(data: Dataset, name: str, labelled: bool) -> list[str]:
     "List",
     "main if in repeat",
     "sepby() SEParator() NOObs NOLabel ABbreviate()",
-    "clean Table Display Compress NOHeader DIVider STRing()",
+    "clean Table Display Compress NOHeader DIVider STRing() SUBVARname",
 )
 def list_rows(session: Session, call: Call) -> None:
     every = integer(call.options.get("separator", "5"))

@@ -35,6 +35,10 @@ def binary_model(session: Session, call: Call) -> None:
         raise Unsupported(
             f"{call.name} is supported with plain, robust and clustered errors, without instruments."
         )
+    if session.rehearsal:
+        session.rehearsal.untranslated[session.output.place] = (
+            f"{call.name} has no formula call; statsmodels fits it."
+        )
     variables = Variables(session.data)
     regressors = variables.resolve(f"{lists['treatments']} {lists['controls']}")
     formula = make_formula(variables.resolve(lists["outcomes"]), regressors, stata=True)

@@ -164,6 +164,16 @@ def mark_sample(session: Session, call: Call) -> None:
     data.add(name, used.astype(float), "byte")
 
 
+@command("markout", options="Strok")
+def mark_out(session: Session, call: Call) -> None:
+    marker, _, listed = call.main.partition(" ")
+    data = session.data
+    used = data.numbers(marker).copy()
+    for name in {name for term in terms(data, tidy_list(listed)) for name in term.variables}:
+        used[is_missing(data[name].values)] = 0
+    data.assign(marker, used)
+
+
 def stored_value(session: Session, kind: str, text: str) -> tuple[str, Value]:
     """The name and value in `return scalar name = ...`, and likewise for local and matrix."""
     name, rest = first_word(text)

@@ -33,6 +33,16 @@ def keep_or_drop(session: Session, call: Call) -> None:
         _keep_rows(session, np.flatnonzero(chosen_mask(session, call) == keeps))
 
 
+@command("missings dropvars", options="force")
+def drop_empty_variables(session: Session, call: Call) -> None:
+    data = session.data
+    empty = {
+        name for name in variable_names(data, call.main or "_all") if is_missing(data[name].values).all()
+    }
+    session.say(f"({counted(len(empty), 'variable')} dropped)")
+    data.select([name for name in data.variables if name not in empty])
+
+
 @command("SOrt", options="stable")
 def sort(session: Session, call: Call) -> None:
     data = session.data

@@ -6,7 +6,7 @@ from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.errors import Skipped, Unsupported
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, typed_options
-from ddml_py.dofile.words import mask_quotes, partition
+from ddml_py.dofile.words import abbreviates, mask_quotes, partition
 
 _GRAPHS = """GRaph, TWoway, SCatter, line, HISTogram, kdensity, lowess, lpoly, coefplot, marginsplot, binscatter,
 binscatter2, binsreg, tsline, xtline, rvfplot, avplot, qnorm, grc1leg, grc1leg2, grstyle, heatplot, spmap,
@@ -14,11 +14,11 @@ scatterfit, panelview, balanceplot, rdplot, cibar, catplot, distplot, cdfplot, q
 _SET_UP = """log, cmdlog, which, findfile, findit, search, help, adopath, sysdir, about, pwd, ls, dir, timer, more,
 pause, sleep, cls, discard, NOTEs, char, translate, view, BRowse, window, label data, label list, label dir,
 macro list, macro dir, estimates dir, eststo dir, matrix dir, program dir, python query, python which,
-python search, python set, mata clear, mata set, mata mlib, ddml which, compress, ftools, cscript"""
+python search, python set, mata clear, mata set, mata mlib, ddml which, compress, ftools, cscript, whichpkg"""
 _INSTALLS = "ssc, net, github, ado, update, adoupdate, ddml update"
 _REPORTS = """Describe, codebook, inspect, misstable, mdesc, lookfor, tabstat, table, tab1, tab2, CORrelate, pwcorr,
 pwcorr_a, spearman, xtdescribe, xtdes, xtsum, xttab, sum2docx, corr2docx, reg2docx, t2docx, fre, distinct, unique,
-duplicates report, duplicates list, duplicates examples, estat, vif, hausman, ttest, prtest, sdtest, swilk, ksmirnov, oneway, mean, tabout, ranksum, ci, centile, pstest,
+duplicates report, duplicates list, duplicates examples, estat, vif, hausman, ttest, prtest, sdtest, swilk, ksmirnov, oneway, mean, tabout, listtab, listtex, texsave, file write, file close, ranksum, ci, centile, pstest,
 iebaltab, lassocoef, lassoinfo, lassoknots, lassogof, putdocx, putexcel, putpdf"""
 _MAKES_SOMETHING = re.compile(r"(?:save)?gen\w*|post")
 _HOUSEKEEPING = re.compile(r"(?:mkdir|rmdir|rm|del|ls|dir|pdflatex|pip3?|open|start)\b[^;&|>]*")
@@ -60,6 +60,13 @@ def erase(session: Session, call: Call) -> None:
 def report(session: Session, call: Call) -> None:
     session.returned_lost_to = call.name
     _skip_unless_it_makes_something(call, f"{call.name} only prints or writes a report.")
+
+
+@command("file open", "text")
+def open_file(session: Session, call: Call) -> None:
+    if any(abbreviates(name, "Read") for name, _ in typed_options(partition(call.text, ",")[2])):
+        raise Unsupported("file open is not supported for reading.")
+    raise Skipped("the file commands write nothing here.")
 
 
 @command("SHell, winexec, xshell", "text")

@@ -284,10 +284,7 @@ def outreg2(session: Session, call: Call) -> None:
     table = ddml_py.table(
         [column.posted.estimates for column in columns],
         titles=[column.title for column in columns],
-        keep=[
-            term
-            for term in sorted({t: 0 for c in columns for t in c.shown}, key=lambda term: term == "_cons")
-        ],
+        keep=sorted(dict.fromkeys(term for column in columns for term in column.shown), key="_cons".__eq__),
         rows={label: [column.rows.get(label) for column in columns] for label in labels},
         stats=[],
         outcomes=False,

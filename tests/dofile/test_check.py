@@ -1,0 +1,157 @@
+"""Checking logs, and the three commands of the command line."""
+
+import re
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from ddml_py import DDMLError
+from ddml_py.cli import dofile as cli
+from ddml_py.dofile.check import check_log
+from ddml_py.dofile.logs import read_log
+
+SCRIPT = """regress y d i.region, robust
+foreach v in x1 x2 {
+    quietly regress y `v'
+    display "`v': " %7.4f _b[`v'] " at level 0.95"
+}
+set seed 3
+ddml init partial, kfolds(3) reps(2)
+ddml E[Y|X]: reg y x1 x2
+ddml E[D|X]: reg d x1 x2
+ddml crossfit
+ddml estimate, robust
+"""
+
+
+@pytest.fixture
+def log(run, panel):
+    text = run(SCRIPT, panel).log
+    Path("script.do").unlink()
+    return text
+
+
+def checked(text, panel, **options):
+    Path("run.log").write_text(text, encoding="utf-8")
+    return check_log("run.log", panel, **options)
+
+
+def nudged(log, pattern, step, which=0):
+    """The log with one number moved."""
+    found = list(re.finditer(pattern, log))[which]
+    number = found.group(1)
+    moved = f"{float(number) + step:.{len(number.partition('.')[2])}f}"
+    return log[: found.start(1)] + moved + log[found.end(1) :]
+
+
+def test_every_coefficient_and_error_is_compared(log, panel):
+    report = checked(log, panel)
+    # Four terms, two displays, two splits with their mean and median, and the last table.
+    assert report.counts == {"exact": 8 + 2 + 8 + 2}
+    assert report.accepted
+
+
+@pytest.mark.parametrize(
+    ("pattern", "which", "step", "verdict"),
+    [
+        (r" d \| +(\S+)", 0, 1e-6, "close"),
+        (r" d \| +(\S+)", 0, 1e-3, "different"),
+        (r" d \| +\S+ +(\S+)", 1, 1e-3, "different"),
+        (r"x2: +(\S+)", 0, 1e-3, "different"),
+        (r"D1_reg +(-?\d\S+)", 1, 0.01, "different"),
+    ],
+)
+def test_a_changed_figure_is_found(log, panel, pattern, which, step, verdict):
+    report = checked(nudged(log, pattern, step, which), panel)
+    assert report.counts == {"exact": 19, verdict: 1}
+    assert report.accepted == (verdict == "close")
+
+
+def test_without_the_seed_only_what_rests_on_draws_is_set_aside(log, panel):
+    unseeded = log.replace(". set seed 3\n", "")
+    assert checked(unseeded, panel).counts["different"] == 0
+    assert checked(unseeded, panel).counts["not comparable"] > 5
+    assert checked(unseeded, panel, seed=3).counts == {"exact": 20}
+    later = nudged(log[: log.index(". foreach")], r" d \| +(\S+)", 1e-3)
+    assert checked(unseeded + later, panel).counts["different"] == 1
+    Path("run.do").write_text("set seed 3\nlog using run, text\nfrobnicate")
+    assert checked(unseeded, panel).counts == {"exact": 20}
+
+
+def test_a_departure_explains_only_the_figures_that_it_touches(run, panel):
+    log = run("pdslasso y d (x* i.firm), partial(i.firm)", panel).log
+    assert checked(nudged(log, r" d \| +\S+ +(\S+)", -0.005), panel).counts["departure"] == 1
+    assert checked(nudged(log, r" d \| +(\S+)", -0.005), panel).counts["different"] == 1
+
+
+def test_a_log_is_not_accepted_if_figures_are_out_of_reach_or_absent(log, panel):
+    report = checked(log.replace(". regress y d", ". tobit y d"), panel)
+    assert (report.counts["not rerun"], report.accepted) == (8, False)
+    assert "run.log, line 1: The command 'tobit'" in str(report)
+    assert not checked(". count\n  240\n", panel).accepted
+    with pytest.raises(DDMLError, match="echoes no commands"):
+        checked("regress y d", panel)
+
+
+def test_checking_writes_no_file(log, panel, tmp_path):
+    assert checked(f". save kept, replace\n\n. clear\n\n. use kept\n\n{log}", panel).accepted
+    assert [path.name for path in tmp_path.iterdir()] == ["run.log"]
+
+
+def test_smcl(log, panel):
+    lines = [
+        "{com}" + line.translate({ord("{"): "{c -(}", ord("}"): "{c )-}"})
+        if line.startswith((". ", "  2.", "  3.", "  4."))
+        else re.sub("-{10,}", lambda rule: f"{{hline {len(rule[0])}}}", line).replace(
+            " | ", " {c |}{res}{space 1}"
+        )
+        for line in log.split("\n")
+    ]
+    assert checked("{smcl}\n{txt}{sf}{...}\n" + "\n".join(lines), panel).counts == {"exact": 20}
+
+
+def test_wrapped_lines_are_told_from_continued_ones():
+    lines = [
+        "-" * 40,
+        ". regress outcome treatment first_contro",
+        "> l, robust /// why",
+        ">     noconstant",
+        ". #delimit ;",
+        ". summarize a",
+        "> b;",
+        ". #delimit cr",
+        ". if 1 {",
+        ".     count",
+        "  3",
+        ". }",
+        ". quietly {",
+        "",
+        ". count",
+    ]
+    Path("run.log").write_text("\n".join(lines))
+    entries = read_log(Path("run.log"))
+    texts = [[" ".join(each.text.split()) for each in entry.statements[0].flattened()] for entry in entries]
+    assert texts == [
+        ["regress outcome treatment first_control, robust noconstant"],
+        ["summarize a b"],
+        ["if 1 {", "count", "}"],
+        ["quietly {"],
+        ["count"],
+    ]
+    assert [bool(entry.unreadable) for entry in entries] == [False, False, False, True, False]
+
+
+def test_the_command_line(panel):
+    panel.to_stata("panel.dta", write_index=False)
+    Path("a.do").write_text(SCRIPT)
+    invoke = CliRunner().invoke
+    ran = invoke(cli.do, ["a.do", "--data", "panel.dta"])
+    assert (ran.exit_code, "Median over 2" in ran.output) == (0, True)
+    for text, status in ((ran.output, 0), (nudged(ran.output, r" d \| +(\S+)", 0.1), 1)):
+        Path("a.log").write_text(text)
+        assert invoke(cli.check, ["a.log", "--data", "panel.dta"]).exit_code == status
+    assert 'regress("y ~ d + i.region", data, vce="robust")' in invoke(cli.translate, ["a.do"]).output
+    assert invoke(cli.do, ["a.do", "--dry-run"]).exit_code == 0
+    Path("a.do").write_text("frobnicate")
+    assert invoke(cli.do, ["a.do", "--dry-run"]).exit_code == 1
