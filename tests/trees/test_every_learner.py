@@ -7,7 +7,7 @@ import pytest
 
 from ddml_py.errors import OptionError
 from ddml_py.learners.base import Controls, Job
-from ddml_py.learners.trees import pacing
+from ddml_py.learners.trees import jobs
 from ddml_py.learners.trees.boosting import Boosting
 from ddml_py.learners.trees.forest import Forest
 from ddml_py.learners.trees.ranger import Ranger
@@ -79,9 +79,7 @@ def test_only_flattened_controls_are_moved():
 
 def test_moving_a_control_is_noted(problem):
     x, job = problem
-    notes = [
-        METHODS[0].predict(Controls(values), [job])[0].notes for values in (x, x + [0, 0, 1.7e9, 0, 0, 0])
-    ]
+    notes = [METHODS[0].predict(Controls(values), [job])[0].notes for values in (x, x + 1.7e9 * np.eye(6)[2])]
     assert notes[0] == ()
     assert "shifted and scaled 1 of the controls" in notes[1][0]
 
@@ -100,7 +98,7 @@ def test_rows_that_no_job_names_may_hold_anything(method, problem):
 def test_digits_depend_neither_on_other_jobs_nor_on_pauses(method, problem, monkeypatch):
     x, job = problem
     alone = predicted(method, x, job)
-    monkeypatch.setattr(pacing, "_CELLS_PER_CALL", 1)
+    monkeypatch.setattr(jobs, "_CELLS_PER_CALL", 1)
     other = Job(-job.target, np.arange(0, 400, 2), np.arange(9), seed=1)
     np.testing.assert_array_equal(method.predict(Controls(x), [other, job])[1].values, alone)
 

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
-from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.grower import grow
 from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.sorting import Sorter
 from ddml_py.learners.trees.splits import Scoring
-from ddml_py.learners.trees.tree import Tree, find_leaves
-from ddml_py.learners.trees.workspace import Workspace, fill_root
+from ddml_py.learners.trees.tree import find_leaves
+from ddml_py.learners.trees.workspace import Room, fill_root
 from ddml_py.streams.twister import WORDS32, State32, seed32
 
 
@@ -54,10 +52,7 @@ def _draw_sample(bag: Bag, size: int) -> None:
 
 @kernel_in_place
 def add_trees(
-    tree: Tree,
-    space: Workspace,
-    sorter: Sorter,
-    columns: Columns,
+    room: Room,
     bag: Bag,
     limits: Limits,
     scoring: Scoring,
@@ -67,7 +62,8 @@ def add_trees(
 ) -> None:
     """Add the predictions of trees `first` to `last - 1` to `bag.totals`. Calls must follow in order."""
     size, wanted = len(bag.train), len(bag.predict)
-    tree_, space_, sorter_, columns_ = pointers(tree), pointers(space), pointers(sorter), pointers(columns)
+    room_ = pointers(room)
+    tree, space, _, columns = room_
     bag_ = pointers(bag)
     if first == 0:
         seed32(bag_.seeder, seed)
@@ -78,8 +74,8 @@ def add_trees(
             # The sample and the order of columns both start from the tree's seed.
             bag_.state[WORDS32] = 0
             _draw_sample(bag_, size)
-        members = fill_root(space_, columns_, bag_.train, bag_.target, bag_.weights, size)
-        grow(tree_, space_, sorter_, columns_, members, limits, scoring, column_seed, None)
-        find_leaves(tree_, columns_, bag_.predict, wanted, bag_.leaves)
+        members = fill_root(space, columns, bag_.train, bag_.target, bag_.weights, size)
+        grow(room_, members, limits, scoring, column_seed, None)
+        find_leaves(tree, columns, bag_.predict, wanted, bag_.leaves)
         for i in range(wanted):
-            bag_.totals[i] += tree_.value[bag_.leaves[i]]
+            bag_.totals[i] += tree.value[bag_.leaves[i]]

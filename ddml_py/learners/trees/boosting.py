@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Prediction
-from ddml_py.learners.trees.columns import Columns, Dummies, single_precision_columns
+from ddml_py.learners.trees.columns import single_precision_columns
+from ddml_py.learners.trees.jobs import stretches, training_target
 from ddml_py.learners.trees.options import TreeOptions, require
-from ddml_py.learners.trees.pacing import stretches
-from ddml_py.learners.trees.scaling import target_units
 from ddml_py.options import check_number
+
+if TYPE_CHECKING:
+    from ddml_py.learners.trees.workspace import Room
 
 REPLAYED_ROWS = 128
 """Regressions on up to this many rows, where ties matter most, break them as scikit-learn does."""
@@ -40,41 +43,31 @@ class Boosting(TreeOptions):
         """Boost for each job, seeded as `random_state=job.seed`."""
         return [self._predict(controls, job) for job in jobs]
 
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        from scipy.special import expit, logit
+
+        from ddml_py.learners.trees.workspace import empty_room
+
+        tried = self.columns_tried(controls.values.shape[1])
+        columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
+        room = empty_room(columns, dummies, len(job.train), self.max_depth)
+        target, units = training_target(job)
+        weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
+        mean = (target * weights).sum() / weights.sum()
+        start = logit(np.clip(mean, _EPSILON, 1 - _EPSILON)) if self.classify else mean
+        scores = self._scores(room, job, target, weights, start)
+        return Prediction(expit(scores) if self.classify else units.restored(scores), notes)
+
     def _replays(self, job: Job) -> bool:
         return len(job.train) <= REPLAYED_ROWS and not self.classify
 
-    def _predict(self, controls: Controls, job: Job) -> Prediction:
-        tried = self.columns_tried(controls.values.shape[1])
-        columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
-        return Prediction(self._fit(columns, dummies, job), notes)
-
-    def _fit(self, columns: Columns, dummies: Dummies, job: Job) -> FloatArray:
-        from scipy.special import expit, logit
-
-        target = job.target[job.train]
-        weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
-        if self.classify:
-            share = np.clip(np.average(target, weights=weights), _EPSILON, 1 - _EPSILON)
-            return expit(self._scores(columns, dummies, job, target, weights, logit(share)))
-        units = target_units(target)
-        target = (target - units.origin) / units.scale
-        scores = self._scores(columns, dummies, job, target, weights, np.average(target, weights=weights))
-        return scores * units.scale + units.origin
-
     def _scores(
-        self,
-        columns: Columns,
-        dummies: Dummies,
-        job: Job,
-        target: FloatArray,
-        weights: FloatArray,
-        start: float,
+        self, room: "Room", job: Job, target: FloatArray, weights: FloatArray, start: float
     ) -> FloatArray:
-        from ddml_py.learners.trees import draws, sorting, stages, tree, workspace
+        from ddml_py.learners.trees import draws, stages
 
-        size = len(target)
+        size, columns = len(target), room.columns
         limits = self.limits(size, columns.width)
-        most_leaves = min(size, 2 ** min(limits.depth, 32))
         rows = np.concatenate([job.train, job.predict], dtype=np.int64)
         booster = stages.Booster(
             rows=rows,
@@ -84,15 +77,13 @@ class Boosting(TreeOptions):
             weights=weights,
             residuals=np.empty(size),
             stage_weights=weights.copy(),
-            leaf_sums=np.empty(4 * most_leaves),
+            leaf_sums=np.empty(2 * len(room.tree.value)),
             state=draws.empty_states(),
             learning_rate=float(self.learning_rate),
             sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
             classify=bool(self.classify),
         )
         replay = np.empty(3 * size, np.int64) if self._replays(job) else None
-        room = tree.empty_tree(most_leaves), workspace.empty_workspace(columns, dummies, size, limits.depth)
-        sorter = sorting.empty_sorter(size)
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
-            stages.add_stages(*room, sorter, columns, booster, limits, replay, int(job.seed), first, last)
+            stages.add_stages(room, booster, limits, replay, int(job.seed), first, last)
         return booster.scores[size:]

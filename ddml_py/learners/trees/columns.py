@@ -19,7 +19,7 @@ _PRESORT_RATIO = 5
 
 
 class Columns(NamedTuple):
-    """Controls for trees that keep them sorted (`presorted`, with `order`) or sort each node (with `ranks`)."""
+    """Controls for trees that keep them `presorted`, from `order`, or sort each node, by `ranks`."""
 
     values: NDArray[np.floating]
     """Flat: a row's value in a column is at `row * row_step + column * column_step`."""

@@ -41,9 +41,8 @@ def start_tree(state: State32, number: int, seeder: State32, batch: State32) -> 
     if number % BATCH == 0:
         for member in range(BATCH):
             batch[member] = next_seed(seeder)
-        for place in range(1, WORDS32):
-            for member in range(BATCH):
-                batch[place * BATCH + member] = seeded32(batch[(place - 1) * BATCH + member], place)
+        for i in range(BATCH, WORDS32 * BATCH):
+            batch[i] = seeded32(batch[i - BATCH], np.uint32(i) // np.uint32(BATCH))
     for place in range(WORDS32):
         state[place] = batch[place * BATCH + number % BATCH]
     state[WORDS32] = WORDS32

@@ -4,15 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray, fits_float32
+from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Prediction
-from ddml_py.learners.trees.columns import Columns, Dummies, single_precision_columns
+from ddml_py.learners.trees.columns import single_precision_columns
+from ddml_py.learners.trees.jobs import kernel_rows, running_chances, stretches, training_target
 from ddml_py.learners.trees.options import TreeOptions, check_count_or_share, require
-from ddml_py.learners.trees.pacing import stretches
-from ddml_py.learners.trees.scaling import target_units
+
+if TYPE_CHECKING:
+    from ddml_py.learners.trees.workspace import Room
 
 
 @dataclass(frozen=True)
@@ -34,63 +37,56 @@ class Forest(TreeOptions):
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Fit a forest for each job, seeded as `random_state=job.seed`."""
+        from ddml_py.learners.trees.workspace import empty_room
+
         columns, dummies, notes = single_precision_columns(
             controls, self.columns_tried(controls.values.shape[1])
         )
-        return [Prediction(self._fit(columns, dummies, job), notes) for job in jobs]
+        members = max((self._most_members(job) for job in jobs), default=0)
+        room = empty_room(columns, dummies, members, self.max_depth)
+        return [Prediction(self._fit(room, job), notes) for job in jobs]
 
-    def _sample_size(self, rows: int, weights: FloatArray | None) -> int:
+    def _sample_size(self, job: Job) -> int:
         if self.max_samples is None:
-            return rows if self.bootstrap else 0
+            return len(job.train) if self.bootstrap else 0
         if isinstance(self.max_samples, Integral):
             return int(self.max_samples)
-        return max(int(self.max_samples * (rows if weights is None else weights.sum())), 1)
+        weight = len(job.train) if job.weights is None else job.weights[job.train].sum()
+        return max(int(self.max_samples * weight), 1)
 
-    def _fit(self, columns: Columns, dummies: Dummies, job: Job) -> FloatArray:
-        from ddml_py.learners.trees import bagging, draws, sorting, splits, tree, workspace
+    def _most_members(self, job: Job) -> int:
+        """A bound on a tree's distinct rows. By McDiarmid's inequality it fails with odds below 1e-80."""
+        rows, draws = len(job.train), self._sample_size(job)
+        expected = rows * (1 - (1 - 1 / rows) ** draws)
+        return min(rows, draws, math.ceil(expected + 10 * math.sqrt(draws))) if self.bootstrap else rows
 
-        size = len(job.train)
-        target = job.target[job.train]
-        units = target_units(target)
-        weights = None if job.weights is None else job.weights[job.train]
+    def _fit(self, room: "Room", job: Job) -> FloatArray:
+        from ddml_py.learners.trees import bagging, draws, splits
+
+        size, columns = len(job.train), room.columns
+        target, units = training_target(job)
+        weights = np.ones(size) if job.weights is None else job.weights[job.train]
         bag = bagging.Bag(
-            train=np.array(job.train, np.int64),
-            target=(target - units.origin) / units.scale,
-            weights=np.ones(size) if weights is None else weights,
-            chances=np.empty(0) if weights is None else running_chances(weights),
-            predict=np.array(job.predict, np.int64),
+            train=kernel_rows(job.train),
+            target=target,
+            weights=weights,
+            chances=np.empty(0) if job.weights is None else running_chances(weights),
+            predict=kernel_rows(job.predict),
             leaves=np.empty(len(job.predict), np.int32),
             totals=np.zeros(len(job.predict)),
             seeder=draws.empty_states(),
             batch=draws.empty_states(draws.BATCH),
             state=draws.empty_states(),
-            draws=self._sample_size(size, weights),
-            weighted=weights is not None,
+            draws=self._sample_size(job),
+            weighted=job.weights is not None,
         )
-        exact = (fits_float32(target) or _is_whole(target)) and (
-            weights is None or self.bootstrap or fits_float32(weights)
-        )
+        exact = _adds_exactly(target) and (self.bootstrap or _adds_exactly(weights))
         scoring = splits.Scoring(bool(self.classify), bool(exact))
         limits = self.limits(size, columns.width)
-        members = _most_distinct(size, bag.draws) if self.bootstrap else size
-        room = tree.empty_tree(members), workspace.empty_workspace(columns, dummies, members, limits.depth)
-        sorter = sorting.empty_sorter(members)
         for first, last in stretches(self.n_estimators, max(columns.rows, bag.draws), columns.width):
-            bagging.add_trees(*room, sorter, columns, bag, limits, scoring, int(job.seed), first, last)
-        return bag.totals / self.n_estimators * units.scale + units.origin
+            bagging.add_trees(room, bag, limits, scoring, int(job.seed), first, last)
+        return units.restored(bag.totals / self.n_estimators)
 
 
-def _is_whole(values: FloatArray) -> bool:
-    return bool((values == np.rint(values)).all())
-
-
-def running_chances(weights: FloatArray) -> FloatArray:
-    """The chance that a draw in proportion to the weights falls on each row or one before it."""
-    chances = np.cumsum(weights / weights.sum())
-    return chances / chances[-1]
-
-
-def _most_distinct(rows: int, draws: int) -> int:
-    """A bound on the distinct rows in a sample. By McDiarmid's inequality it fails with odds below 1e-80."""
-    expected = rows * (1 - (1 - 1 / rows) ** draws)
-    return min(rows, draws, math.ceil(expected + 10 * math.sqrt(draws)))
+def _adds_exactly(values: FloatArray) -> bool:
+    return bool((values.astype(np.float32) == values).all() or (np.rint(values) == values).all())

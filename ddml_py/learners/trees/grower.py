@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import in_place
+from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, offset, record_at
+from ddml_py.learners.trees.intrinsics import choose, keep_loops_rolled, offset, record_at
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.replay import replay_impurities, replay_split
-from ddml_py.learners.trees.sorting import LOW_HALF, Sorter
+from ddml_py.learners.trees.sorting import LOW_HALF
 from ddml_py.learners.trees.splits import (
     Scoring,
     best_split,
@@ -18,8 +18,8 @@ from ddml_py.learners.trees.splits import (
     impurity,
     split_order,
 )
-from ddml_py.learners.trees.tree import LEAF, Tree
-from ddml_py.learners.trees.workspace import Workspace, flags_of, lane_of
+from ddml_py.learners.trees.tree import LEAF, Tree, value_at
+from ddml_py.learners.trees.workspace import Room, Workspace, flags_of, lane_of
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -36,6 +36,7 @@ class Sums(NamedTuple):
 @in_place
 def _move_members(space: Workspace, entries: IntArray, start: int, end: int, depth: int, gini: bool) -> Sums:
     """Move the members named by `entries` to the places of a new node at `depth`."""
+    keep_loops_rolled()
     old, new = (~depth & 1) * space.capacity, (depth & 1) * space.capacity
     total = weight = squares = 0.0
     first, varies = space.targets[old + (entries[0] & LOW_HALF)], False
@@ -68,6 +69,7 @@ def _hand_down(
     space: Workspace, presorted: bool, start: int, middle: int, end: int, depth: int, constants: int
 ) -> None:
     """Pass the dummies, and each varying column's lane, to the two children of a node at `depth`."""
+    keep_loops_rolled()
     for word in range(space.dummies.words):
         source, destination = flags_of(space, word, depth), flags_of(space, word, depth + 1)
         for i in range(start, end):
@@ -79,16 +81,14 @@ def _hand_down(
         if found < constants and space.constants[found] == column:
             continue
         source, destination = lane_of(space, column, depth), lane_of(space, column, depth + 1)
-        left, right = start, middle
+        left = start
         for i in range(start, end):
-            place = space.places[source[i] & LOW_HALF]
-            goes_left = place < middle
-            destination[choose(goes_left, left, right)] = source[i] & ~LOW_HALF | np.uint32(place)
-            left += goes_left
-            right += not goes_left
+            place = np.int64(np.uint32(space.places[source[i] & LOW_HALF]))
+            destination[choose(place < middle, left, middle + i - left)] = source[i] & ~LOW_HALF | place
+            left += place < middle
 
 
-@in_place
+@folded
 def _loses(node: Any, left: Sums, right: Sums, root_weight: float) -> bool:
     """Whether rounding makes a split that gains nothing look like a loss, which scikit-learn refuses."""
     gain = node.impurity - right.weight / node.weight * right.impurity
@@ -96,7 +96,7 @@ def _loses(node: Any, left: Sums, right: Sums, root_weight: float) -> bool:
     return gain < 0 and node.weight / root_weight * gain + _EPSILON < 0
 
 
-@in_place
+@folded
 def _add_node(
     tree: Tree, slot: Any, place: tuple[int, int, int, int, int], sums: Sums, limits: Limits
 ) -> bool:
@@ -108,12 +108,25 @@ def _add_node(
     return (depth < limits.depth) & (end - start >= limits.split_rows) & (sums.impurity > _EPSILON)
 
 
+@folded
+def _split_pair(tree: Tree, space: Workspace, columns: Columns, node: Any, child: int) -> None:
+    """Split a node of two members, as a third of all are. Every column ties, so the first drawn wins."""
+    column, first = space.chosen[0], (node.depth & 1) * space.capacity + node.start
+    one, other = (
+        value_at(columns, space.rows[first], column),
+        value_at(columns, space.rows[first + 1], column),
+    )
+    tree.left[node.index], tree.column[node.index] = child, column
+    tree.value[node.index] = one / 2.0 + other / 2.0
+    for member in range(2):
+        leaf = child + (member ^ (one > other))
+        tree.left[leaf] = LEAF
+        tree.value[leaf] = space.sums[2 * (first + member)] / space.sums[2 * (first + member) + 1]
+
+
 @in_place
 def grow(
-    tree: Tree,
-    space: Workspace,
-    sorter: Sorter,
-    columns: Columns,
+    room: Room,
     members: int,
     limits: Limits,
     scoring: Scoring,
@@ -124,6 +137,8 @@ def grow(
 
     `replay` is scratch for `replay_split`, or None for the fast search. Only the branch taken is compiled.
     """
+    keep_loops_rolled()
+    tree, space, sorter, columns = room
     for column in range(columns.width):
         space.shuffled[column] = column
     zero, state, nodes = np.int64(0), max(seed, 1), 1
@@ -135,6 +150,10 @@ def grow(
         waiting -= 1
         node = record_at(space.waiting, waiting)
         chosen, state = draw_columns(space, columns, node, limits.columns, state)
+        if replay is None and node.end - node.start == 2 and chosen > 0:
+            _split_pair(tree, space, columns, node, nodes)
+            nodes += 2
+            continue
         if replay is None:
             column, count = best_split(space, sorter, columns, node, chosen, limits.leaf_rows, scoring)
             if count == 0:

@@ -51,6 +51,16 @@ def offset(typing_context: Any, values: Any, start: Any) -> Any:
 
 
 @intrinsic
+def as_floats(typing_context: Any, values: Any) -> Any:
+    """`values.view(np.float32)` for a pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(values), generate
+
+
+@intrinsic
 def record_at(typing_context: Any, records: Any, place: Any) -> Any:
     """`records[place]` for a pointer to records. Writing to the result writes to the array."""
 
@@ -87,3 +97,17 @@ def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
         return builder.zext(builder.ctpop(below), ir.IntType(64))
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
+
+
+@intrinsic
+def keep_loops_rolled(typing_context: Any) -> Any:
+    """Stop LLVM from unrolling the calling kernel's loops.
+
+    Most nodes are tiny, and an unrolled loop has several exits to mispredict where a plain one has one.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.none(), generate

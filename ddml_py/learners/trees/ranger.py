@@ -10,10 +10,8 @@ from ddml_py.arrays import FloatArray
 from ddml_py.errors import check_choice
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.learners.trees.columns import Columns, ranked
-from ddml_py.learners.trees.forest import running_chances
+from ddml_py.learners.trees.jobs import kernel_rows, running_chances, stretches, training_target
 from ddml_py.learners.trees.options import LARGEST_COUNT, Limits, require
-from ddml_py.learners.trees.pacing import stretches
-from ddml_py.learners.trees.scaling import target_units
 from ddml_py.options import check_count, check_flags
 
 
@@ -61,15 +59,14 @@ class Ranger:
         from ddml_py.streams.twister import WORDS64
 
         size = len(job.train)
-        units = target_units(job.target[job.train])
         target = np.empty(columns.rows)
-        target[job.train] = (job.target[job.train] - units.origin) / units.scale
+        target[job.train], units = training_target(job)
         weights = np.ones(1) if job.weights is None else job.weights[job.train]
         grove = ranger_grower.Grove(
-            train=np.array(job.train, np.int64),
+            train=kernel_rows(job.train),
             target=target,
             chances=running_chances(weights),
-            predict=np.array(job.predict, np.int64),
+            predict=kernel_rows(job.predict),
             leaves=np.empty(len(job.predict), np.int32),
             totals=np.zeros(len(job.predict)),
             rows=np.zeros(size + 1, np.int32),
@@ -86,4 +83,4 @@ class Ranger:
         state = np.empty(WORDS64 + 1, np.uint64)
         for first, last in stretches(self.num_trees, size, limits.columns):
             ranger_grower.add_trees(*room, columns, limits, state, int(job.seed), first, last)
-        return grove.totals / self.num_trees * units.scale + units.origin
+        return units.restored(grove.totals / self.num_trees)

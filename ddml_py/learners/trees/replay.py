@@ -16,7 +16,7 @@ from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_keys
 from ddml_py.learners.trees.splits import impurity, score_of
 from ddml_py.learners.trees.tree import value_at
-from ddml_py.learners.trees.workspace import Workspace, entry, value_of
+from ddml_py.learners.trees.workspace import Workspace, entry, value_in
 
 _SHORT_RANGE = 15
 
@@ -107,7 +107,7 @@ def replay_split(
         _sort(space, sorter, columns, node, space.chosen[k], entries)
         done, left = np.int64(0), (0.0, 0.0)
         for count in range(leaf_rows, size - leaf_rows + 1):
-            below, above = value_of(entries[count - 1]), value_of(entries[count])
+            below, above = value_in(entries, count - 1), value_in(entries, count)
             if above > below + GAP:
                 done, left = count, _advance(sums, entries, node, done, count, left)
                 score = score_of(
@@ -121,7 +121,7 @@ def replay_split(
     _read_column(space, columns, node, np.int64(best_column), entries, entries)
     placed, end = 0, size
     while placed < end:
-        goes_left = value_of(entries[placed]) <= threshold
+        goes_left = value_in(entries, placed) <= threshold
         end -= not goes_left
         other = choose(goes_left, placed, end)
         entries[placed], entries[other] = entries[other], entries[placed]

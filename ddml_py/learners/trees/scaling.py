@@ -64,6 +64,10 @@ class Units(NamedTuple):
     origin: float
     scale: float
 
+    def restored(self, predictions: FloatArray) -> FloatArray:
+        """Predictions in the target's own units."""
+        return predictions * self.scale + self.origin
+
 
 def target_units(target: FloatArray) -> Units:
     """Units in which sums of squares neither cancel, overflow nor fall below the trees' least variance."""

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import in_place, inlined, summing
+from ddml_py.jit import folded, in_place, inlined, summing
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, offset
+from ddml_py.learners.trees.intrinsics import choose, keep_loops_rolled, offset
 from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
 from ddml_py.learners.trees.tree import value_at
-from ddml_py.learners.trees.workspace import Workspace, entry, flags_of, lane_of, value_of
+from ddml_py.learners.trees.workspace import Workspace, entry, flags_of, lane_of, value_in
 
 ROUNDING = 2.0**-38
 """More than rounding can move a split's score, as a share of the node's sum of squares."""
@@ -40,7 +40,7 @@ def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> 
         return space.mixed[bit >> 6] >> (bit & 63) & 1 == 0
     if columns.presorted:
         lane = lane_of(space, column, node.depth)
-        return value_of(lane[node.end - 1]) <= value_of(lane[node.start]) + GAP
+        return value_in(lane, node.end - 1) <= value_in(lane, node.start) + GAP
     rows = offset(space.rows, (node.depth & 1) * space.capacity)
     lowest = highest = value_at(columns, rows[node.start], column)
     place = node.start + 1
@@ -57,6 +57,7 @@ def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, sta
 
     Constant columns use up draws too. Those newly found are added to the node's, for its children.
     """
+    keep_loops_rolled()
     for word in range(space.dummies.words):
         flags, mixed = flags_of(space, word, node.depth), 0
         for place in range(node.start, node.end):
@@ -112,10 +113,11 @@ def split_order(
     space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int, count: int
 ) -> tuple[IntArray, float]:
     """Entries of the node's members, with the `count` that go left first, and the threshold between them."""
+    keep_loops_rolled()
     bit = space.dummies.bit[column]
     if bit < 0:
         entries = _entries(space, sorter, columns, node, column)
-        return entries, value_of(entries[count - 1]) / 2.0 + value_of(entries[count]) / 2.0
+        return entries, value_in(entries, count - 1) / 2.0 + value_in(entries, count) / 2.0
     flags, left, right = flags_of(space, bit >> 6, node.depth), 0, count
     for place in range(node.start, node.end):
         high = flags[place] >> (bit & 63) & 1
@@ -124,7 +126,7 @@ def split_order(
     return sorter.keys, space.dummies.midpoints[column]
 
 
-@in_place
+@folded
 def impurity(total: float, weight: float, squares: float, gini: bool) -> float:
     """The Gini index of a 0/1 target, or else the variance."""
     if gini:
@@ -132,7 +134,7 @@ def impurity(total: float, weight: float, squares: float, gini: bool) -> float:
     return squares / weight - (total / weight) * (total / weight)
 
 
-@in_place
+@folded
 def score_of(
     left_total: float, left_weight: float, right_total: float, right_weight: float, gini: bool
 ) -> float:
@@ -159,20 +161,18 @@ def _scan_few(
     sums: FloatArray, entries: IntArray, node: Any, leaf_rows: int, gini: bool, tie: float, best: float
 ) -> tuple[float, int]:
     """Score every split, without a branch: in a small node, a better one turns up too often to predict."""
+    keep_loops_rolled()
     total, weight = node.total, node.weight
     left_total, left_weight, count = 0.0, 0.0, 0
-    for i in range(node.end - node.start - leaf_rows):
+    for i in range(leaf_rows - 1):
         member = entries[i] & LOW_HALF
-        left_total += sums[2 * member]
-        left_weight += sums[2 * member + 1]
+        left_total, left_weight = left_total + sums[2 * member], left_weight + sums[2 * member + 1]
+    for i in range(leaf_rows, node.end - node.start - leaf_rows + 1):
+        member = entries[i - 1] & LOW_HALF
+        left_total, left_weight = left_total + sums[2 * member], left_weight + sums[2 * member + 1]
         score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
-        valid = (
-            (value_of(entries[i + 1]) > value_of(entries[i]) + GAP)
-            & (i + 1 >= leaf_rows)
-            & (left_weight < weight)
-        )
-        score = choose(valid, score, -np.inf)
-        count = choose(score > best + tie, i + 1, count)
+        score = choose(value_in(entries, i) > value_in(entries, i - 1) + GAP, score, -np.inf)
+        count = choose(score > best + tie, i, count)
         best = choose(score > best, score, best)
     return best, count
 
@@ -204,7 +204,7 @@ def _scan_many(
         balance = left_weight * (weight - left_weight)
         if contrast * contrast <= bar * balance:
             continue
-        if value_of(entries[i + 1]) > value_of(entries[i]) + GAP and i + 1 >= leaf_rows and balance > 0:
+        if value_in(entries, i + 1) > value_in(entries, i) + GAP and i + 1 >= leaf_rows and balance > 0:
             score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
             if score > best + tie:
                 best, count, bar = score, i + 1, contrast * contrast / balance - slack
@@ -222,9 +222,8 @@ def best_split(
     scoring: Scoring,
 ) -> tuple[int, int]:
     """The best of the chosen columns, and how many members go left: 0 if there is no valid split."""
+    keep_loops_rolled()
     size, gini = node.end - node.start, scoring.gini
-    if size == 2 and chosen > 0:
-        return space.chosen[0], 1
     sums = offset(space.sums, (node.depth & 1) * 2 * space.capacity)
     tie = 0.0 if scoring.exact else _TIE * np.sqrt(size) * (node.weight if gini else node.squares)
     best, best_column, best_count = -np.inf, 0, 0

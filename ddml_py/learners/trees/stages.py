@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
-from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.grower import grow
 from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
-from ddml_py.learners.trees.sorting import Sorter
 from ddml_py.learners.trees.splits import Scoring
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves
-from ddml_py.learners.trees.workspace import Workspace, fill_root
+from ddml_py.learners.trees.workspace import Room, fill_root
 from ddml_py.streams.twister import State32, seed32
 
 _FLAT = 1e-150
@@ -82,10 +80,7 @@ def _take_newton_steps(tree: Tree, nodes: int, booster: Booster, size: int) -> N
 
 @kernel_in_place
 def add_stages(
-    tree: Tree,
-    space: Workspace,
-    sorter: Sorter,
-    columns: Columns,
+    room: Room,
     booster: Booster,
     limits: Limits,
     replay: IntArray | None,
@@ -95,31 +90,22 @@ def add_stages(
 ) -> None:
     """Add stages `first` to `last - 1` to `booster.scores`. Calls must follow in order."""
     size, followed = len(booster.target), len(booster.rows)
-    tree_, space_, sorter_, columns_ = pointers(tree), pointers(space), pointers(sorter), pointers(columns)
+    room_ = pointers(room)
+    tree, space, _, columns = room_
     booster_ = pointers(booster)
     if first == 0:
         seed32(booster_.state, seed)
-    for _ in range(first, last):
+    for _stage in range(first, last):
         if booster_.sampled > 0:
             _subsample(booster_, size)
         column_seed = draws.next_seed(booster_.state)
         _update_residuals(booster_, size)
-        members = fill_root(space_, columns_, booster_.rows, booster_.residuals, booster_.stage_weights, size)
+        members = fill_root(space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:
             continue
-        nodes = grow(
-            tree_,
-            space_,
-            sorter_,
-            columns_,
-            members,
-            limits,
-            Scoring(False, replay is not None),
-            column_seed,
-            replay,
-        )
-        find_leaves(tree_, columns_, booster_.rows, followed, booster_.leaves)
+        nodes = grow(room_, members, limits, Scoring(False, replay is not None), column_seed, replay)
+        find_leaves(tree, columns, booster_.rows, followed, booster_.leaves)
         if booster_.classify:
-            _take_newton_steps(tree_, nodes, booster_, size)
+            _take_newton_steps(tree, nodes, booster_, size)
         for i in range(followed):
-            booster_.scores[i] += booster_.learning_rate * tree_.value[booster_.leaves[i]]
+            booster_.scores[i] += booster_.learning_rate * tree.value[booster_.leaves[i]]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import in_place
+from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
 
 LEAF = 0
@@ -34,7 +34,7 @@ def empty_tree(most_leaves: int) -> Tree:
     )
 
 
-@in_place
+@folded
 def value_at(columns: Columns, row: int, column: int) -> float:
     """One value of the controls."""
     return columns.values[row * columns.row_step + column * columns.column_step]

@@ -9,15 +9,20 @@ bits above the member's place. There is one lane more than there are columns: a 
 its neighbour, just emptied, so column j has lane j at even depths and lane j + 1 at odd depths.
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import in_place, inlined
+from ddml_py.jit import folded, in_place, inlined
 from ddml_py.learners.trees.columns import Columns, Dummies
-from ddml_py.learners.trees.intrinsics import offset
+from ddml_py.learners.trees.intrinsics import as_floats, offset
+from ddml_py.learners.trees.sorting import Sorter, empty_sorter
+from ddml_py.learners.trees.tree import Tree, empty_tree
+
+_HIGH_HALF = int(sys.byteorder == "little")
 
 NODE = np.dtype(
     [
@@ -62,8 +67,28 @@ class Workspace(NamedTuple):
     dummies: Dummies
 
 
-def empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_depth: int) -> Workspace:
+class Room(NamedTuple):
+    """All that growing a tree reads and writes. One thread's jobs use it in turn."""
+
+    tree: Tree
+    space: Workspace
+    sorter: Sorter
+    columns: Columns
+
+
+def empty_room(columns: Columns, dummies: Dummies, most_members: int, max_depth: int | None) -> Room:
     """Room for trees on up to `most_members` distinct rows."""
+    most_depth = int(max_depth or most_members)
+    tree = empty_tree(min(most_members, 2 ** min(most_depth, 32)))
+    return Room(
+        tree,
+        _empty_workspace(columns, dummies, most_members, most_depth),
+        empty_sorter(most_members),
+        columns,
+    )
+
+
+def _empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_depth: int) -> Workspace:
     capacity = most_members + 1
     return Workspace(
         sums=np.empty(4 * capacity),
@@ -83,16 +108,16 @@ def empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_
     )
 
 
-@in_place
+@folded
 def entry(value: np.float32, place: int) -> int:
     """An entry of a lane."""
     return np.int64(np.float32(value).view(np.int32)) << 32 | place
 
 
-@in_place
-def value_of(entry: int) -> np.float32:
-    """The value in an entry of a lane."""
-    return np.int32(entry >> 32).view(np.float32)
+@folded
+def value_in(entries: IntArray, place: int) -> np.float32:
+    """The value in one of a lane's entries."""
+    return as_floats(entries)[2 * place + _HIGH_HALF]
 
 
 @inlined
