@@ -1,6 +1,7 @@
 """The frozen description of a `ddml` fit. Formulas, the command line and do-files all build one."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ddml_py.dialects import LARGER_SAMPLE, Dialect
@@ -110,7 +111,7 @@ class Equation:
     """Whether the members of its one call count as its learners, and not the call as a whole."""
     stacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def learners(self) -> tuple[str, ...]:
         """A distinct label for each learner."""
         if self.opened:

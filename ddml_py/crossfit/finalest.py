@@ -1,7 +1,9 @@
 """Final estimators: the weights with which a stack combines its learners."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -19,6 +21,7 @@ SLSQP_EXCESS = 1e-3
 """How far above the minimum SLSQP may end before the exact weights replace its own."""
 _MANY_ROWS = 20_000
 _ZERO_WEIGHT = 1e-12
+_STEP = 2.0**-26
 
 
 @dataclass(frozen=True)
@@ -95,17 +98,34 @@ def _as_pystacked(predictions: FloatArray, target: FloatArray, bounded: bool = T
     predictions = np.ascontiguousarray(predictions)
 
     def distance(weights: FloatArray) -> float:
-        return float(np.linalg.norm(predictions.dot(weights) - target))
+        errors = predictions.dot(weights) - target
+        return math.sqrt(errors.dot(errors))
+
+    def excess(weights: FloatArray) -> float:
+        return float(weights.sum() - 1)
 
     found = minimize(
         distance,
         _non_negative(predictions, target),
         method="SLSQP",
+        jac=partial(_differences, distance, bounded),
         bounds=[(0.0, 1.0)] * predictions.shape[1] if bounded else None,
-        constraints={"type": "eq", "fun": lambda weights: np.sum(weights) - 1},
+        constraints={"type": "eq", "fun": excess, "jac": partial(_differences, excess, bounded)},
     )
     weights = found.x / found.x.sum() if abs(found.x.sum() - 1) > 1e-12 and found.success else found.x
     return weights if found.success and distance(weights) <= distance(exact) * (1 + SLSQP_EXCESS) else exact
+
+
+def _differences(function: Callable[[FloatArray], float], bounded: bool, weights: FloatArray) -> FloatArray:
+    """The gradient that SciPy would estimate, to the bit, without its overhead."""
+    weights = weights.clip(0, 1) if bounded else weights.copy()
+    level, gradient = function(weights), np.empty(len(weights))
+    for at, weight in enumerate(weights.tolist()):
+        moved = weight - _STEP if bounded and weight + _STEP > 1 else weight + _STEP
+        weights[at] = moved
+        gradient[at] = (function(weights) - level) / (moved - weight)
+        weights[at] = weight
+    return gradient
 
 
 def _single_best(predictions: FloatArray, target: FloatArray) -> FloatArray:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
@@ -139,6 +139,23 @@ def test_simplex_weights_are_at_the_minimum_in_any_units(scale, seed):
         assert (
             weights.min() >= 0 and weights.sum() == pytest.approx(1) and loss(weights) <= least * (1 + excess)
         )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nnls1_stops_where_scipy_does_with_its_own_gradients(seed):
+    generator = np.random.default_rng(seed)
+    target = generator.standard_normal(80)
+    predictions = target[:, None] + generator.standard_normal((80, 3)) * generator.uniform(0, 2, 3) ** 3
+    theirs = minimize(
+        lambda weights: np.linalg.norm(predictions.dot(weights) - target),
+        nnls(predictions, target)[0],
+        method="SLSQP",
+        bounds=[(0, 1)] * 3,
+        constraints={"type": "eq", "fun": lambda weights: weights.sum() - 1},
+    )
+    ours, exact = (fit_blend(name, predictions, target, None, STATA).weights for name in ("nnls1", "simplex"))
+    stopped_short = theirs.fun > 1.001 * np.linalg.norm(predictions @ exact - target)
+    np.testing.assert_allclose(ours, exact if stopped_short else theirs.x, atol=1e-4)
 
 
 def test_without_stacking_the_least_error_wins(base):
