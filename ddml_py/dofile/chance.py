@@ -16,7 +16,7 @@ _TABLE = re.compile(r"\b(?:esttab|estout)\s*(?:,|using|$)")
 
 
 class Chance:
-    """Knows, by name, what rests on draws that are not the log's. Commands are read as words, so it errs wide."""
+    """Knows by name what rests on draws that are not the log's. It reads commands as mere words."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -48,7 +48,7 @@ class Chance:
 
     def _position(self) -> tuple[int, int] | None:
         stream = self.session.running_stream
-        return stream and (id(stream), hash(stream.state.tobytes()))
+        return None if stream is None else (id(stream), hash(stream.state.tobytes()))
 
     def _mind_draws(self) -> None:
         previous, self.position = self.position, self._position()

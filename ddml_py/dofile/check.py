@@ -23,6 +23,7 @@ from ddml_py.dofile.session import Session
 VERDICTS = ("exact", "close", "departure", "different", "not comparable", "not rerun")
 NO_SEED = "the log shows no set seed before these draws (--seed or --do supplies it)"
 _CODE_FOLDERS = ("code", "do", "dofiles", "scripts")
+_SLIGHT = 0.01  # Past this many standard errors, a known departure is the likelier cause.
 _ROUNDING = Slack(2e-5, "rounding in the last digits")
 _MAY_EXPLAIN = re.compile("is not defined|had ties|left Stata's|not among the stored|capture hides")
 _SHOWS_ESTIMATES = re.compile(
@@ -97,7 +98,11 @@ class Known:
         """The full value, its standard error, its name and its fit. The latest fit comes first."""
         for values, scales, names, posted in reversed(self.fits):
             gaps = np.abs(values - printed.value)
-            near = np.flatnonzero((gaps <= printed.rounding + 1e-7 * abs(printed.value)) & (scales > 0))
+            fitting = (gaps <= printed.rounding + 1e-7 * abs(printed.value)) & (scales > 0)
+            if printed.error:
+                error = printed._replace(text=printed.error)
+                fitting &= np.abs(scales - error.value) <= error.rounding + 1e-7 * error.value
+            near = np.flatnonzero(fitting)
             if len(near):
                 at = near[np.argmin(gaps[near])]
                 return float(values[at]), float(scales[at]), names[at], posted
@@ -114,8 +119,8 @@ def check_log(
 ) -> LogCheck:
     """Rerun a log's commands without writing any file.
 
-    What came before the log was opened can be given: the `seed`, or the `do_file`, which runs as far as `log using`.
-    By default, that is one of the same name nearby.
+    What came before the log was opened is given by `seed`, or by `do_file`, which runs as far as
+    `log using`. By default, that is a do-file of the same name nearby.
     """
     log = script_path(path)
     entries = read_log(log)
@@ -233,10 +238,11 @@ class _Rerun:
             return "different", ""
         value, scale, name, posted = found
         gap = (abs(theirs.value - value) - theirs.rounding) / scale
+        departures = [text for text in posted.departures if _touches(text, name)]
         for slack in sorted((_ROUNDING, *posted.slack), key=lambda slack: slack.reach):
-            if gap <= slack.reach:
+            if gap <= slack.reach and not (departures and slack.reach > _SLIGHT):
                 return "close", slack.cause
-        if departures := [text for text in posted.departures if _touches(text, name)]:
+        if departures:
             return "departure", " ".join(departures)
         widest = max(posted.slack, key=lambda slack: slack.reach, default=_ROUNDING)
         hint = f"; note that {widest.cause}" if "scikit-learn" in widest.cause else ""

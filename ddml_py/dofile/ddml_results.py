@@ -8,6 +8,7 @@ from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.values import Matrix, Value
+from ddml_py.learners.linear import SEPARATED
 from ddml_py.report.ddml_stata import chosen_names, stata_output
 from ddml_py.report.ddml_stata_names import StataNames
 from ddml_py.results.ddml import DDMLResult, FirstStage
@@ -15,6 +16,8 @@ from ddml_py.results.ddml_specs import choice, chosen_predictions
 from ddml_py.results.ddml_stage import LastStages
 
 _STACKING = Slack(0.01, "the stack's solver stops early, at a point that depends on rounding")
+_COLLINEAR = Slack(0.002, "collinear controls, among which rounding decides")
+_PERFECT_PREDICTION = "Stata's logit drops the rows that a dummy predicts perfectly; here they stay."
 _LIBRARY = "scikit-learn's version"
 _SLACK_BY_METHOD = {
     "gradboost": Slack(0.1, f"boosting breaks ties by rounding, which changes with {_LIBRARY}"),
@@ -24,7 +27,6 @@ _SLACK_BY_METHOD = {
         ("logit", "ridgecv", "svm", "linsvm", "xgb"),
         Slack(0.01, "an iterative learner stops within a tolerance"),
     ),
-    **dict.fromkeys(("reg", "ols"), Slack(0.002, "nearly collinear columns, among which rounding decides")),
 }
 
 
@@ -44,6 +46,10 @@ def ddml_posted(session: Session, model: Model, fit: Any, table: bool, departure
         model.put(
             session.data, f"{model.sample_variable}_{rep}", flags[:-1], np.arange(session.data.size), "byte"
         )
+    commands = {learner.command for named in model.learners.values() for learner in named.values()}
+    departures += (_PERFECT_PREDICTION,) * (
+        "logit" in commands and any(SEPARATED in note for note in first.notes)
+    )
     options = result.plan.last_stage
     rep = (
         "1"
@@ -74,6 +80,7 @@ def _slack(first: FirstStage) -> tuple[Slack, ...]:
     members = [member for call in calls for member in call.members]
     found = [_SLACK_BY_METHOD[member.name] for member in members if member.name in _SLACK_BY_METHOD]
     found += [_SLACK_BY_METHOD["logit"] for member in members if member.type == "class"]
+    found += [_COLLINEAR] * any("collinear" in note for note in first.notes)
     stacks = any(len(call.members) > 1 for call in calls) or "ss" in first.outline.plan.stacking
     return (*[_STACKING] * stacks, *dict.fromkeys(found))
 
@@ -106,7 +113,7 @@ def _stored(model: Model, result: DDMLResult) -> dict[str, Value]:
 
 
 def weight_matrices(first: FirstStage) -> dict[str, Value]:
-    """The weights of each stack under its name in `r()`: a row for each arm and learner, a column for each split."""
+    """Each stack's weights under their name in `r()`, with a row for each arm and learner."""
     names, matrices = StataNames(first.outline), {}
     for equation in first.outline.equations:
         for kind in first.splits[0].crossfits[equation.keys[0]].stacks:

@@ -19,7 +19,7 @@ def translated(model: Model, call: Call, last_stage: dict[str, Any], given: bool
     by_key = model.learner_option(lambda text: None if shared else text)
     learners = {key: [_bare(item) for item in items] for key, items in by_key.items()}
     first = next(iter(learners.values()))
-    options = {
+    options: dict[str, Any] = {
         "model": model.kind,
         "learners": first if all(items == first for items in learners.values()) else learners,
     }

@@ -22,7 +22,7 @@ from ddml_py.dofile.values import Matrix, Value, finite
 from ddml_py.dofile.varlists import terms, tidy_list, with_shifted
 from ddml_py.dofile.words import abbreviates, bound_words, first_word, partition
 from ddml_py.errors import DDMLWarning
-from ddml_py.formula.parts import make_formula
+from ddml_py.formula.parts import Formula, make_formula
 
 LIST_OPTIONS = ("cluster", "partial", "pnotpen", "notpen", "aset", "foldvar", "fe", "time")
 _WEIGHT_COLUMN = "(weight)"
@@ -32,7 +32,7 @@ _VCE_KINDS |= dict.fromkeys(("ols", "oim", "UNadjusted", "CONVentional"), "ols")
 
 @dataclass
 class PublicCall:
-    """A formula call, with its lists as typed. `remarks` say where its numbers will differ from the do-file's."""
+    """A formula call, with its lists as typed. `remarks` say where its numbers will differ."""
 
     function: str
     lists: dict[str, str]
@@ -63,8 +63,12 @@ class Variables:
         return self.data.frame([name for name in self.data.variables if name in self.used], self.extra)
 
 
+def formula_of(lists: Mapping[str, Any]) -> Formula:
+    return make_formula(**lists, stata=True)
+
+
 def read_roles(text: str) -> dict[str, str]:
-    """The lists in `y d (controls) (endogenous = instruments)`. A bracket that is part of a term is no role."""
+    """The lists in `y d (controls) (endogenous = instruments)`. A term's own bracket is no role."""
     outcome, *items = bound_words(_spaced(tidy_list(text))) or [""]
     if not outcome or outcome.startswith("("):
         raise DoFileError("The command needs a dependent variable.", 100)
@@ -103,7 +107,7 @@ def read_variance(call: Call) -> dict[str, str]:
 def chosen_frame(
     session: Session, call: Call, variables: Variables
 ) -> tuple[pd.DataFrame, IntArray, dict[str, str]]:
-    """The rows that `if` and `in` allow, their places in the data, and the `weights` option if there is one."""
+    """The rows that `if` and `in` allow, their places in the data, and any `weights` option."""
     if call.weight_kind == "iweight":
         raise Unsupported("iweights are not supported. Use aweights, pweights or fweights.")
     rows, options = np.flatnonzero(chosen_mask(session, call)), {}
@@ -129,7 +133,7 @@ def chosen_frame(
 
 @contextmanager
 def warnings_as_notes(session: Session, printed: Callable[[], Container[str]] = tuple) -> Iterator[None]:
-    """The library's warnings belong in the output, beside the line that caused them, unless they are `printed`."""
+    """Put the library's warnings beside the line that caused them, unless they are `printed` anyway."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DDMLWarning)
         yield
@@ -139,7 +143,7 @@ def warnings_as_notes(session: Session, printed: Callable[[], Container[str]] = 
 
 
 def _recall_displaced_data(session: Session, outcome: str) -> None:
-    """A do-file that draws figures may leave its own data in memory, which its caller cannot have meant to use."""
+    """A do-file that draws figures may leave its own data in memory, of no use to its caller."""
     data, displaced = session.data, session.activations[-1].displaced
     if not displaced or displaced.by is not data or session.captures:
         return
@@ -152,7 +156,7 @@ def _recall_displaced_data(session: Session, outcome: str) -> None:
 
 
 def run_public(session: Session, public: PublicCall) -> tuple[Any, IntArray]:
-    """The fit, and the places in the data of the rows that it used. A dry run ends here, with the call noted."""
+    """The fit, and the places in the data of the rows that it used. A dry run notes the call and ends."""
     if session.rehearsal:
         if public.draws:
             public.options["seed"], remarks = session.rehearse_draws()
@@ -170,7 +174,7 @@ def run_public(session: Session, public: PublicCall) -> tuple[Any, IntArray]:
     frame, rows, weights = chosen_frame(session, public.call, variables)
     options |= weights | ({"seed": session.stream()} if public.draws else {})
     with warnings_as_notes(session):
-        fit = getattr(ddml_py, public.function)(make_formula(**lists, stata=True), frame, **options)
+        fit = getattr(ddml_py, public.function)(formula_of(lists), frame, **options)
     if hasattr(fit.result, "index"):
         return fit, rows[fit.result.index.to_numpy()]
     complete = frame.notna().all(axis=1) & (frame[weights["weights"]] != 0 if weights else True)

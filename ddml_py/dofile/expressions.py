@@ -69,7 +69,7 @@ class Runs:
 
 
 class Scope:
-    """Evaluates for some rows. Without rows it gives one value, and a variable means its first observation."""
+    """Evaluates for some rows. Without rows it gives one value, and a variable means its first row."""
 
     def __init__(self, session: Session, rows: IntArray | None = None, runs: Runs | None = None) -> None:
         self.session = session
@@ -241,7 +241,7 @@ class Scope:
         if not np.ndim(self.rows):
             return np.nan_to_num(value)
         terms = np.nan_to_num(np.broadcast_to(value, self.rows.shape))
-        breaks = np.flatnonzero(np.diff(self.runs.start[self.rows])) + 1 if self.runs else []
+        breaks: Any = np.flatnonzero(np.diff(self.runs.start[self.rows])) + 1 if self.runs else []
         return finite(np.concatenate([np.cumsum(part) for part in np.split(terms, breaks)]))
 
 

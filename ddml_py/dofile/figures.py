@@ -12,7 +12,7 @@ _COEFFICIENT_HEADER = re.compile(r"\|\s+Coef(?:\.|ficient)\s+[Ss]td\. [Ee]rr\.")
 _LASSO_HEADER = re.compile(r"Selected \|.*Post-est")
 _ROW = re.compile(rf"\s*([^|]*?)\s*\|\*?\s*({_NUMBER})\s+({_NUMBER})(?!\S)")
 _SPLIT_HEADER = re.compile(r"(?:spec +r|Mean/med) .* b +SE")
-_SPLIT_ROW = re.compile(r"[ *]*(\w+?) *(\d+|mn|md) ")
+_SPLIT_ROW = re.compile(r"[ *]*(\w+?) *(\d+|mn|md) +(?=[^\d ])")
 _SPLIT_PAIR = re.compile(rf"({_NUMBER}) +\( *({_NUMBER})\)")
 _TABLE_LINE = re.compile(r"[^|]*\||-{10}|-+\+|Partialled-out")
 _STAR_LEVEL = re.compile(r"p ?< ?[\d.]+")
@@ -25,6 +25,7 @@ class Printed(NamedTuple):
     line: int
     label: str
     text: str
+    error: str = ""  # the standard error in its row, which tells it from an equal figure elsewhere
 
     @property
     def value(self) -> float:
@@ -71,7 +72,8 @@ def find_figures(lines: Lines) -> Figures:
 
 
 def _named(line: int, term: str, names: Sequence[str], texts: Sequence[str]) -> list[Printed]:
-    return [Printed(line, f"{term} {name}", text) for name, text in zip(names, texts, strict=True)]
+    error = texts[1] if names[1] == "standard error" else ""
+    return [Printed(line, f"{term} {name}", text, error) for name, text in zip(names, texts, strict=True)]
 
 
 def by_label(figure: Printed) -> str:

@@ -81,7 +81,7 @@ def _cond(test: Value, yes: Value, no: Value, unknown: Value = None) -> Value:
     (textual if is_text(yes) else numeric)(no)
     if not np.ndim(test):
         return yes if test != 0 else no
-    return np.where(test != 0, yes, no).astype(object if is_text(yes) else float)
+    return np.asarray(np.where(test != 0, yes, no), object if is_text(yes) else float)
 
 
 def _inrange(value: Value, low: Value, high: Value) -> Any:

@@ -84,7 +84,7 @@ def parse(text: str, start: str = "expression") -> Node:
 
 
 def leading_expression(text: str) -> tuple[str, str]:
-    """The longest expression that the text begins with, and the rest. `display` and `if` have no separator."""
+    """The longest expression that the text begins with, and the rest."""
     try:
         _parser().parse(_checked(text), "expression")
     except UnexpectedInput as error:

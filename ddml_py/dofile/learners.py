@@ -16,8 +16,8 @@ from ddml_py.learners.spec import MAX_LEARNERS, PYSTACKED_METHODS, LearnerSpec, 
 from ddml_py.learners.spec import Call as Stack
 
 _DEFAULT_METHODS = {"reg": "ols lassocv gradboost", "class": "logit lassocv gradboost"}
-_STACK_OPTIONS = """TYpe() Methods() FINALest() Folds() PYSeed() NORANDOM VOTing VOTEWeights() NJobs() backend() BFolds()
-NOSAVEPred NOSAVETransform NOSAVEBasexb SHOWPymessages"""
+_STACK_OPTIONS = """TYpe() Methods() FINALest() Folds() PYSeed() NORANDOM VOTing VOTEWeights() NJobs()
+backend() BFolds() NOSAVEPred NOSAVETransform NOSAVEBasexb SHOWPymessages"""
 _FLAGS = {"NOCONStant": ("fit_intercept", False), "POSitive": ("positive", True), "NORefit": ("refit", False)}
 _FLAGS |= {"NONESTerovs_momentum": ("nesterovs_momentum", False)}
 _FLAGS |= {name: (name, True) for name in ("early_stopping", "warm_start", "oob_score", "break_ties")}
@@ -56,7 +56,8 @@ def read_learner(session: Session, text: str) -> Learner:
         item = learner("logit" if command == "logit" else "reg", controls)
     elif command == "rlasso":
         options = keywords(session, read_options(call.option_text, f"{RIGOROUS} ols", "rlasso as a learner"))
-        item = learner("rlasso", controls, **{"robust": False} | options)
+        options.setdefault("robust", False)
+        item = learner("rlasso", controls, **options)
     else:
         raise Unsupported(
             f"The learner '{command}' is not supported. Use pystacked, regress, logit or rlasso."
@@ -132,7 +133,7 @@ def _member(described: Options, controls: str, with_bars: bool) -> LearnerSpec:
 
 
 def _method_option(name: str, text: str | None) -> tuple[str, Any]:
-    """An option of a method, under scikit-learn's name. The learner itself refuses one that it does not know."""
+    """An option of a method, under scikit-learn's name. The learner refuses an unknown one."""
     if text is None:
         found = [setting for pattern, setting in _FLAGS.items() if abbreviates(name, pattern)]
         if not found:

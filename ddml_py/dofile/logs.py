@@ -1,6 +1,7 @@
 """Reading a Stata log: the commands that it echoes, and what each printed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -34,9 +35,7 @@ class Entry:
 def read_log(path: Path) -> list[Entry]:
     text = read_text(path)
     lines = text.split("\n")
-    if text.lstrip().startswith("{smcl}"):
-        lines = _from_smcl(lines)
-    entries = _Reader(path.name, lines).entries()
+    entries = _Reader(path.name, _from_smcl(lines) if text.lstrip().startswith("{smcl}") else lines).entries()
     if not entries:
         raise DoFileError(
             f"{path.name} echoes no commands. A Stata log has each on a line that starts with '. '."
@@ -56,7 +55,7 @@ def _from_smcl(lines: list[str]) -> list[str | None]:
 
 
 class _Reader:
-    def __init__(self, file: str, lines: list) -> None:
+    def __init__(self, file: str, lines: Sequence[str | None]) -> None:
         self.file = file
         self.lines = [(number, line) for number, line in enumerate(lines, 1) if line is not None]
         self.at = 0
@@ -93,7 +92,7 @@ class _Reader:
 
     @staticmethod
     def _hidden_block(entries: list[Entry], open_blocks: list[str], line: str) -> bool:
-        """Stata echoes `quietly {` but not the commands inside, so the next prompt is already past the block."""
+        """Stata echoes `quietly {` but not the commands inside, so the next prompt is past the block."""
         return (
             bool(open_blocks)
             and line[0] == "."

@@ -48,7 +48,7 @@ class Paths:
         return Path.home() / name[2:] if name.startswith("~/") else self.folder / name
 
     def is_here(self, name: str) -> bool:
-        """Whether the path's folder exists. Elsewhere than on Windows, `C:/x` would pass for a relative path."""
+        """Whether the path's folder exists. Except on Windows, `C:/x` would pass as relative."""
         foreign = re.match(r"[A-Za-z]:", name) and not Path(name).is_absolute()
         return not foreign and self.absolute(name).parent.is_dir()
 

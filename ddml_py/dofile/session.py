@@ -151,7 +151,7 @@ class Session:
         return self.loaded
 
     def fresh_data(self) -> Dataset:
-        """The data, for a script that types its own. After `clear`, that does not start from the supplied data."""
+        """The data, for a script that types its own. After `clear`, it is not the supplied data."""
         if self.loaded is None and self.cleared:
             self.loaded = Dataset()
         return self.data
@@ -199,7 +199,7 @@ class Session:
         """For a translation: the seed in force, and a remark if the stream has already moved on from it."""
         assert self.rehearsal is not None
         moved, self.rehearsal.drawn = self.rehearsal.drawn, True
-        remark = "the do-file has drawn since its last seed. One ddml_py.Stream, given as every call's seed, runs on too"
+        remark = "the do-file has drawn since its last seed; a ddml_py.Stream as the seed runs on likewise"
         return self.seed, [remark] * moved
 
     def leave_stream(self, reason: str) -> None:

@@ -37,7 +37,7 @@ def _results(session: Session, items: list[str]) -> dict[str, float]:
     returned = {name: value for name, value in session.returned.items() if isinstance(value, float)}
     if not items and returned:
         return returned
-    results = {}
+    results: dict[str, float] = {}
     for item in items or ["_b"]:
         name, equals, expression = partition(item, "=")
         if item in ("_b", "_se"):

@@ -6,11 +6,10 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from ddml_py.dofile.errors import UNKNOWN
-from ddml_py.dofile.estimation import LIST_OPTIONS, PublicCall
+from ddml_py.dofile.estimation import LIST_OPTIONS, PublicCall, formula_of
 from ddml_py.dofile.runner import PathLike, rehearse
 from ddml_py.dofile.varlists import has_shifted, tidy_list
 from ddml_py.dofile.words import bound_words
-from ddml_py.formula.parts import make_formula
 from ddml_py.learners.spec import Call as Stack
 from ddml_py.learners.spec import LearnerSpec
 
@@ -80,7 +79,7 @@ def _listed(text: str) -> str:
 
 
 def _statement(public: PublicCall) -> str:
-    formula = make_formula(**{role: _listed(text) for role, text in public.lists.items()}).text
+    formula = formula_of({role: _listed(text) for role, text in public.lists.items()}).text
     options = {name: _listed(x) if name in LIST_OPTIONS else x for name, x in public.options.items()}
     if public.call.weight and public.call.weight_kind != "fweight":
         options["weights"] = public.call.weight

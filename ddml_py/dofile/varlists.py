@@ -15,7 +15,8 @@ from ddml_py.formula.terms import Term
 from ddml_py.formula.varlist import expand
 
 _SHIFTED = re.compile(
-    rf"(?<![\w.])(c\.?|i\.?)?((?:[LFDSlfds]\d*\.?){{0,5}}?[LFDSlfds])(\d*|\([\d /()]+\))\.(\([^()]*\)|{NAME}[\w*?]*)"
+    rf"(?<![\w.])(c\.?|i\.?)?((?:[LFDSlfds]\d*\.?){{0,5}}?[LFDSlfds])"
+    rf"(\d*|\([\d /()]+\))\.(\([^()]*\)|{NAME}[\w*?]*)"
 )
 
 
@@ -41,9 +42,9 @@ def variable_names(data: Dataset, text: str) -> list[str]:
 
 
 def required_names(data: Dataset, text: str) -> list[str]:
-    if not text.strip():
+    if not (names := variable_names(data, text)):
         raise DoFileError("A list of variables is needed.", 100)
-    return variable_names(data, text)
+    return names
 
 
 def new_names(text: str) -> list[str]:

@@ -134,7 +134,8 @@ def test_results_predictions_and_tests_after_a_regression(run, panel):
     sort x2
     assert e(sample) == (year > 2001) & e(N) == 200 & "`e(depvar)'" == "y"
     predict double rest, resid
-    assert reldif(y - rest, _b[_cons] + _b[d]*d + _b[x1]*x1 + _b[1.region]*1.region + _b[2.region]*2.region) < 1e-12
+    gen double level = _b[_cons] + _b[1.region]*1.region + _b[2.region]*2.region
+    assert reldif(y - rest, level + _b[d]*d + _b[x1]*x1) < 1e-12
     test d
     assert reldif(r(F), (_b[d] / _se[d])^2) < 1e-10
     matrix V = e(V)
@@ -263,7 +264,8 @@ def test_an_experiment_ends_in_its_table(run, panel, dofiles):
 
 
 def test_outreg2_adds_a_column_each_time_and_spares_an_older_file(run, panel):
-    script = "reg y d\noutreg2 using out.txt, {} ctitle(First)\nreg y d x1\noutreg2 using out.txt, addtext(Controls, Yes)"
+    script = "reg y d\noutreg2 using out.txt, {} ctitle(First)\n"
+    script += "reg y d x1\noutreg2 using out.txt, addtext(Controls, Yes)"
     run(script.format("replace"), panel)
     table = Path("out.txt").read_text(encoding="utf-8")
     assert all(word in table for word in ("First", "(2)", "x1", "Controls", "R-squared"))
@@ -279,7 +281,8 @@ def test_the_tour_runs_to_its_end_and_so_does_its_dry_run(panel, dofiles, capsys
 
 
 def test_simulate_collects_each_replication(run):
-    script = "program draw, rclass\nclear\nset obs 3\ngen double u = runiform()\nsu u\nreturn scalar top = r(max)\nend"
+    script = "program draw, rclass\nclear\nset obs 3\ngen double u = runiform()\n"
+    script += "su u\nreturn scalar top = r(max)\nend"
     data = run(f"{script}\nsimulate, reps(`1') seed(1): draw", arguments=[4]).data
     assert_allclose(data.top, Stream(1).uniforms(12).reshape(4, 3).max(axis=1), rtol=1e-7)
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -222,7 +223,7 @@ def random_script(rng, seeds):
         "do",
     ]
     lines = []
-    for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.randint(1, 6)):
         kind = rng.random()
         if kind < 0.3:
             words = [rng.choice(names), *rng.choices(PIECES, k=rng.randint(0, 5))]
@@ -243,6 +244,16 @@ def random_script(rng, seeds):
     return "\n".join(lines)
 
 
+STARTS = [
+    "",
+    "drop if 1",
+    "clear",
+    "xtset firm year\nmatrix A = (1, 2 \\ 3, 4)\ngen lagged = L.y\ngen area = s\ntempfile copy\nsave `copy'",
+    "global X x1 x2\neststo plain: regress y d x1 i.region\nlocal outcome y",
+    "global X x1 x2\nqddml y d ($X), model(partial) kfolds(2) cmd(reg)",
+]
+
+
 def fuzz(run, panel, dofiles, seeds):
     data = panel.iloc[:60].assign(s=["a", "", "b"] * 20)
     texts = [path.read_text(encoding="utf-8") for path in sorted(dofiles.glob("*.do"))]
@@ -251,23 +262,25 @@ def fuzz(run, panel, dofiles, seeds):
     ]
     for seed in seeds:
         rng = random.Random(seed)
-        start = rng.choice(
-            ["", "xtset firm year", "matrix A = (1, 2 \\ 3, 4)", "regress y d x1", "drop if 1", "clear"]
-        )
-        script = f"{start}\n{random_script(rng, lines)}"
-        Path("script.log").write_text(". " + script.replace("\n", "\n. "), encoding="utf-8")
-        attempts = [lambda script=script: run(script, data), lambda: translate("script.do")]
-        for attempt in [*attempts, lambda: check_log("script.log", data)][: 3 if seed % 5 == 0 else 2]:
+        script = f"{rng.choice(STARTS + STARTS[3:])}\n{random_script(rng, lines)}"
+        Path("script.do").write_text(script, encoding="utf-8")
+        Path("any.log").write_text(". " + script.replace("\n", "\n. "), encoding="utf-8")
+        # Checking a log goes on after an error, so it reaches every line.
+        attempts = [
+            lambda: check_log("any.log", data),
+            lambda: translate("script.do"),
+            partial(run, script, data),
+        ]
+        for attempt in attempts[: 3 if seed % 4 == 0 else 2]:
             try:
-                yield script, attempt()
+                yield attempt()
             except DDMLError as error:
-                yield script, error
+                yield error
 
 
 def test_any_text_gives_a_result_or_an_error_of_ours(run, panel, dofiles):
-    outcomes = [outcome for _, outcome in fuzz(run, panel, dofiles, range(500))]
-    errors = sum(isinstance(outcome, DDMLError) for outcome in outcomes)
-    assert 100 < errors < len(outcomes) - 100
+    outcomes = list(fuzz(run, panel, dofiles, range(300)))
+    assert 20 < sum(isinstance(outcome, DDMLError) for outcome in outcomes) < len(outcomes) / 2
 
 
 def test_the_manual_names_every_command_that_runs():

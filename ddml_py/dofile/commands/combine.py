@@ -129,7 +129,7 @@ def merge(session: Session, call: Call) -> None:
 
 
 def _pairs(master: IntArray, using: IntArray) -> tuple[IntArray, IntArray]:
-    """Rows of each side, -1 if absent. As in Stata: the master's rows by key, then the rows that are added."""
+    """Rows of each side, -1 if absent: the master's rows by key, then the rows that are added."""
     sides = [
         pd.DataFrame({"key": codes, name: np.arange(len(codes))})
         for name, codes in (("left", master), ("right", using))

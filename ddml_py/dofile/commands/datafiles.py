@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -279,7 +280,7 @@ def write_delimited(
         session.paths.writing(name, "replace" in options) as draft,
         draft.open("w", encoding="utf-8", newline="") as file,
     ):
-        quoting = csv.QUOTE_ALL if "quote" in options else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_ALL if "quote" in options else csv.QUOTE_MINIMAL
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
         if not options.keys() & {"novarnames", "nonames"}:
             writer.writerow(data.variables)

@@ -14,14 +14,13 @@ from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.ddml_results import ddml_posted
 from ddml_py.dofile.ddml_translation import translated
 from ddml_py.dofile.errors import DoFileError, Unsupported
-from ddml_py.dofile.estimation import Variables, publish, read_variance, warnings_as_notes
+from ddml_py.dofile.estimation import Variables, formula_of, publish, read_variance, warnings_as_notes
 from ddml_py.dofile.expressions import chosen_mask
 from ddml_py.dofile.learners import Learner
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options
 from ddml_py.dofile.varlists import required_names
 from ddml_py.dofile.words import number
-from ddml_py.formula.parts import make_formula
 from ddml_py.report.ddml_stata import crossfit_lines
 from ddml_py.report.ddml_stata_names import stata_variables
 from ddml_py.results.ddml_specs import default_spec
@@ -95,7 +94,7 @@ def _fitted(session: Session, model: Model, stacking: dict[str, Any]) -> Any:
     model.identities = data.identities[rows]
     every = [(variable, one) for (_, variable), named in model.learners.items() for one in named.values()]
     return ddml_py.ddml(
-        make_formula(**lists, stata=True),
+        formula_of(lists),
         frame if len(rows) == data.size else frame.take(rows).reset_index(drop=True),
         model=model.kind,
         learners=learners,
@@ -167,7 +166,9 @@ def _restacking(options: Options) -> dict[str, Any]:
 def estimate(session: Session, call: Call) -> None:
     model, options = find_model(session, call), call.options
     chosen, restacking = last_stage_options(model, call), _restacking(options)
-    shown = {name: options[name].replace("minmse", "mse") for name in ("spec", "rep") if name in options}
+    shown: Options = {
+        name: options[name].replace("minmse", "mse") for name in ("spec", "rep") if name in options
+    }
     if not model.fitted_reps or model.fitted_reps < model.reps:
         raise DoFileError(f"Model {model.name} needs ddml crossfit before it is estimated.")
     if session.rehearsal and "replay" not in options and not model.incomplete:
@@ -234,7 +235,7 @@ def _require_same_targets(session: Session, model: Model, rows: IntArray) -> Non
 
 
 def _given_predictions(session: Session, model: Model, call: Call, rows: IntArray) -> dict[str, Any]:
-    given = {}
+    given: dict[str, Any] = {}
     for option in call.options.keys() & set(_GIVEN):
         names = required_names(session.data, call.options[option])
         keys = model.variables(option) if len(names) > 1 else [option]

@@ -38,7 +38,8 @@ def initialise(session: Session, call: Call) -> None:
     if name in session.models:
         session.say(f"warning - model {name} already exists")
         session.say(
-            f"all existing model results and variables will\nbe dropped and model {name} will be re-initialized"
+            "all existing model results and variables will\n"
+            f"be dropped and model {name} will be re-initialized"
         )
         session.models[name].drop_variables(session.loaded)
     prefix = f"{name}_" * ("prefix" in call.options)
@@ -93,7 +94,7 @@ def _add_folds(session: Session, model: Model, call: Call, count: int) -> None:
         units = len(rows) if clusters is None else len(np.unique(clusters))
         if not 2 <= model.kfolds <= units or not 1 <= count <= MAX_REPS:
             raise DoFileError(
-                f"kfolds() must lie from 2 to the sample's {units:,} units, and reps() from 1 to {MAX_REPS:,}."
+                f"kfolds() must be 2 to {units:,} in this sample, and reps() 1 to {MAX_REPS:,}."
             )
         check_limit((len(data.variables) + count) * data.size, MAX_CELLS, "values in the data")
         splitter = Splitter(
@@ -107,7 +108,7 @@ def _add_folds(session: Session, model: Model, call: Call, count: int) -> None:
         given = [splitter.draw(session.stream(), first=at == 0) for at in range(count)]
     start, model.reps = model.reps, model.reps + len(given)
     for name, folds in zip(model.fold_variables(start), given, strict=True):
-        model.put(data, name, folds.outer + 1.0, rows, "long")
+        model.put(data, name, folds.outer.astype(float) + 1, rows, "long")
         if "tabfold" in call.options:
             session.say(
                 f"\nObservations by fold in {name}: {' '.join(f'{n:,}' for n in np.bincount(folds.outer))}"
@@ -128,7 +129,7 @@ def add_equation(session: Session, call: Call) -> None:
     model.incomplete = True
     allowed = EQUATIONS[model.kind]
     equation = re.sub(r"([DZ]),X", r"X,\1", typed.replace(" ", ""))
-    role = allowed.get(equation) if call.name == "ddml" else call.name[5:-2]
+    role = allowed.get(equation, "") if call.name == "ddml" else call.name[5:-2]
     if role not in allowed.values() or not colon:
         raise DoFileError(
             f"The {model.kind} model takes {', '.join(allowed)}, each with a colon and a command."

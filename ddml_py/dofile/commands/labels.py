@@ -154,7 +154,7 @@ def recode(session: Session, call: Call) -> None:
     if len(targets) != len(names) or not all(rule[2] for rule in rules):
         raise DoFileError("recode needs rules such as (1/3 = 0), and one new name for each variable.")
     for name, target in zip(names, targets, strict=True):
-        old, pending, labels = data.numbers(name), chosen.copy(), {}
+        old, pending, labels = data.numbers(name), chosen.copy(), dict[float, str]()
         new = old.copy() if target == name else np.where(chosen, old, np.nan)
         for sources, _, result in rules:
             code, *label = tokens(result)

@@ -28,14 +28,15 @@ from ddml_py.dofile.words import bound_words, integer, number, numlist, partitio
 from ddml_py.report.coefficients import coefficient_table, note_lines
 
 _SOLVER = "tolopt() tolzero() MAXIter() PREStd sqrt NOCONStant"
-RIGOROUS = f"""{_SOLVER} Robust c() c0() gamma() lambda0() LALTernative XDEPendent NUMSim() CORRNumber() MAXPSIIter()
-tolpsi() lassopsi CENTer nclust1 pminus()"""
-PATH = f"""{_SOLVER} Lambda() ALPha() LCount() LMINRatio() lmax() ADAptive ADATheta() ADALoadings() Ploadings()
-UNITLoadings lglmnet ols"""
+RIGOROUS = f"""{_SOLVER} Robust c() c0() gamma() lambda0() LALTernative XDEPendent NUMSim() CORRNumber()
+MAXPSIIter() tolpsi() lassopsi CENTer nclust1 pminus()"""
+PATH = f"""{_SOLVER} Lambda() ALPha() LCount() LMINRatio() lmax() ADAptive ADATheta() ADALoadings()
+Ploadings() UNITLoadings lglmnet ols"""
 _PATH_COMMAND = f"{PATH} NOTPen() PARtial() fe POSTRESults POSTEst"
 _LOOKS = "Verbose VVerbose NOIsily dots displayall varwidth() NOFTOOLS psolver()"
 _PLOTS = "PLOTpath() PLOTVar() PLOTOpt() PLOTLabel PLOTCV NOPATH wnorm"
-_WHOLE = "maxiter numsim corrnumber maxpsiiter pminus lcount nfolds alphacount h origin bw ssnumsim ssgridpoints seed"
+_WHOLE = """maxiter numsim corrnumber maxpsiiter pminus lcount nfolds alphacount h origin bw ssnumsim
+ssgridpoints seed"""
 _WORDS = ("lic", "ic", "kernel", "ssmethod", "savefoldvar", "post", "loptions")
 _CHOICES = "lopt lse lic postresults postest ols"
 _SOLVER_NOISE = Slack(1e-4, "the lasso's solver stops within a tolerance")
@@ -180,7 +181,8 @@ def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
 command(
     "rlasso",
     ESTIMATOR,
-    f"{RIGOROUS} CLuster() PNOTPen() PARtial() fe ols supscore testonly ssgamma() ssnumsim() bw() kernel() seed()",
+    f"{RIGOROUS} CLuster() PNOTPen() PARtial() fe ols supscore testonly ssgamma() ssnumsim() "
+    "bw() kernel() seed()",
     _LOOKS,
 )(_lasso)
 command(
@@ -189,7 +191,8 @@ command(
 command(
     "cvlasso",
     "main if in repeat",
-    f"{_PATH_COMMAND} lopt lse NFolds() FOLDVar() SAVEFoldvar() seed() ALPHACount() ROLLing h() ORigin() FIXEDWindow",
+    f"{_PATH_COMMAND} lopt lse NFolds() FOLDVar() SAVEFoldvar() seed() ALPHACount() "
+    "ROLLing h() ORigin() FIXEDWindow",
     f"{_LOOKS} {_PLOTS}",
 )(_lasso)
 
@@ -211,8 +214,8 @@ def _select(session: Session, public: PublicCall) -> None:
 @command(
     "pdslasso, ivlasso",
     ESTIMATOR,
-    "Robust CLuster() PNOTPen() PARtial() aset() fe NOCONStant sqrt first idstats post() LOPTions() sscset ssgamma() "
-    "ssgridmin() ssgridmax() ssgridpoints() ssmethod()",
+    "Robust CLuster() PNOTPen() PARtial() aset() fe NOCONStant sqrt first idstats post() LOPTions() "
+    "sscset ssgamma() ssgridmin() ssgridmax() ssgridpoints() ssmethod()",
     f"{_LOOKS} rlasso(?) ssomitgrid",
 )
 def double_selection(session: Session, call: Call) -> None:

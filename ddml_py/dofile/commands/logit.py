@@ -76,7 +76,7 @@ def _without_perfect_predictors(
     session: Session, names: tuple[str, ...], columns: FloatArray, success: BoolArray
 ) -> tuple[BoolArray, list[tuple[int, float]]]:
     """As in Stata, the rows go in which one value of a two-valued column settles the outcome."""
-    used, deciding = np.ones(len(success), bool), []
+    used, deciding = np.ones(len(success), bool), list[tuple[int, float]]()
     while True:
         if success[used].all() or not success[used].any():
             raise DoFileError("The outcome does not vary, or the regressors predict it perfectly.", 2000)

@@ -24,8 +24,9 @@ _PER_EQUATION = " ".join(
 @command(
     "qddml",
     "main if in",
-    "Model() mname() prefix kfolds() REPs() foldvar() TABFold ROBust CLUster() vce() seed() cmd() CMDOPTions() "
-    f"pystacked() vtype() shortstack poolstack stdstack {FINAL_ESTIMATORS} atet ateu cfseed() {_PER_EQUATION}",
+    "Model() mname() prefix kfolds() REPs() foldvar() TABFold ROBust CLUster() vce() seed() cmd() "
+    "CMDOPTions() pystacked() vtype() shortstack poolstack stdstack "
+    f"{FINAL_ESTIMATORS} atet ateu cfseed() {_PER_EQUATION}",
     "VERBose VVERBose NOIsily",
 )
 def qddml(session: Session, call: Call) -> None:
@@ -111,8 +112,8 @@ def _add_learners(session: Session, model: Model, roles: dict[str, str], options
         "d": f"{treatment} {controls} {roles['instruments']}",
         "dh": f"{{D}} {controls}",
     }
-    for role, variables in lists.items():
-        whole = _learner(session, role[0], variables, options)
+    for role, listed in lists.items():
+        whole = _learner(session, role[0], listed, options)
         # Each of pystacked's methods becomes a learner of its own.
         for number, learner in enumerate(_methods(whole) if _uses_pystacked(options) else [whole], 1):
             method = learner.members[0].name if _uses_pystacked(options) else learner.command

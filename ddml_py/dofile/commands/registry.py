@@ -47,7 +47,7 @@ class Command:
             name for name in option_table(self.looks).values() if call.options.pop(name, None) is not None
         ]:
             session.note(
-                f"These options of {self.name} change only what is shown, and have no effect here: {', '.join(idle)}."
+                f"Skipped options of {self.name}, which change only what is shown: {', '.join(idle)}."
             )
         for expression in filter(None, (call.condition, call.weight)):
             compiled(expression)

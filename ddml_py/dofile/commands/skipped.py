@@ -8,18 +8,22 @@ from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, typed_options
 from ddml_py.dofile.words import abbreviates, mask_quotes, partition
 
-_GRAPHS = """GRaph, TWoway, SCatter, line, HISTogram, kdensity, lowess, lpoly, coefplot, marginsplot, binscatter,
-binscatter2, binsreg, tsline, xtline, rvfplot, avplot, qnorm, grc1leg, grc1leg2, grstyle, heatplot, spmap,
-scatterfit, panelview, balanceplot, rdplot, cibar, catplot, distplot, cdfplot, qqplot, addplot, gr_edit, colorpalette, ddml overlap"""
-_SET_UP = """log, cmdlog, which, findfile, findit, search, help, adopath, sysdir, about, pwd, ls, dir, timer, more,
-pause, sleep, cls, discard, NOTEs, char, translate, view, BRowse, window, label data, label list, label dir,
-macro list, macro dir, estimates dir, eststo dir, matrix dir, program dir, python query, python which,
-python search, python set, mata clear, mata set, mata mlib, ddml which, compress, ftools, cscript, whichpkg"""
+_GRAPHS = """GRaph, TWoway, SCatter, line, HISTogram, kdensity, lowess, lpoly, coefplot, marginsplot,
+binscatter, binscatter2, binsreg, tsline, xtline, rvfplot, avplot, qnorm, grc1leg, grc1leg2, grstyle,
+heatplot, spmap, scatterfit, panelview, balanceplot, rdplot, cibar, catplot, distplot, cdfplot, qqplot,
+addplot, gr_edit, colorpalette, ddml overlap"""
+_SET_UP = """log, cmdlog, which, findfile, findit, search, help, adopath, sysdir, about, pwd, ls, dir,
+timer, more, pause, sleep, cls, discard, NOTEs, char, translate, view, BRowse, window, label data,
+label list, label dir, macro list, macro dir, estimates dir, eststo dir, matrix dir, program dir,
+python query, python which, python search, python set, mata clear, mata set, mata mlib, ddml which,
+compress, ftools, cscript, whichpkg"""
 _INSTALLS = "ssc, net, github, ado, update, adoupdate, ddml update"
-_REPORTS = """Describe, codebook, inspect, misstable, mdesc, lookfor, tabstat, table, tab1, tab2, CORrelate, pwcorr,
-pwcorr_a, spearman, xtdescribe, xtdes, xtsum, xttab, sum2docx, corr2docx, reg2docx, t2docx, fre, distinct, unique,
-duplicates report, duplicates list, duplicates examples, estat, vif, hausman, ttest, prtest, sdtest, swilk, ksmirnov, oneway, mean, tabout, listtab, listtex, texsave, file write, file close, ranksum, ci, centile, pstest,
-iebaltab, lassocoef, lassoinfo, lassoknots, lassogof, putdocx, putexcel, putpdf"""
+_REPORTS = """Describe, codebook, inspect, misstable, mdesc, lookfor, tabstat, table, tab1, tab2, CORrelate,
+pwcorr, pwcorr_a, spearman, xtdescribe, xtdes, xtsum, xttab, sum2docx, corr2docx, reg2docx, t2docx, fre,
+distinct, unique, duplicates report, duplicates list, duplicates examples, estat, vif, hausman, ttest,
+prtest, sdtest, swilk, ksmirnov, oneway, mean, tabout, listtab, listtex, texsave, file write, file close,
+ranksum, ci, centile, pstest, iebaltab, lassocoef, lassoinfo, lassoknots, lassogof, putdocx, putexcel,
+putpdf"""
 _MAKES_SOMETHING = re.compile(r"(?:save)?gen\w*|post")
 _HOUSEKEEPING = re.compile(r"(?:mkdir|rmdir|rm|del|ls|dir|pdflatex|pip3?|open|start)\b[^;&|>]*")
 _MATA_THAT_ONLY_LOOKS = ("whichddml", "keys", "get")

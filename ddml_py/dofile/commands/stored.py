@@ -17,7 +17,7 @@ from ddml_py.results.estimates import Estimates
 def named_estimates(session: Session, text: str) -> dict[str, Posted]:
     """The stored estimates that a list names. `.` is the last ones."""
     session.need_data()
-    found = {}
+    found: dict[str, Posted] = {}
     for word in text.split():
         names = matching(word, session.stored_estimates)
         if not names and word != ".":

@@ -33,14 +33,15 @@ _FORMATS = {
     "md": "md",
 }
 _SUFFIXES = {"tex", "csv", "rtf", "html", "htm", "md", "docx", "xlsx"}
-_ESTTAB = """b(?) se(?) t(?) z(?) p(?) ci(?) not NOSTAR STAR(?) STARLevels() r2(?) ar2(?) pr2(?) SCAlars() sfmt()
-Stats() NOOBS Label NOLabel Keep() Drop() Order() REName() VARLabels() COEFlabels() MTItles(?) NOMTItles MLabels()
-NONUMbers NUMbers TItle() ADDNotes() Note() NONOTEs NOCONstant Replace Append BRackets Cells() Indicate()
-STYle() BOOKTabs tex csv scsv rtf html md"""
-_ESTTAB_LOOKS = """COMPress NOGAPs GAPs VARwidth() MODELwidth() COLLabels() MGRoups() PREHead() POSTHead() PREFoot()
-POSTFoot() Fragment NOLInes LInes plain ALIGNment() width() SUBstitute() EQLabels() Legend NOLegend wrap
-NOBASElevels NOOMITted INTERACTion() REFcat() DEPvars NODEPvars OBSLast Wide onecell PArentheses NOPArentheses
-page(?) LONGtable UNStack NOISily STARAUX NOEQLInes DELimiter() NOABbrev tab fixed smcl NOTYpe TYpe"""
+_ESTTAB = """b(?) se(?) t(?) z(?) p(?) ci(?) not NOSTAR STAR(?) STARLevels() r2(?) ar2(?) pr2(?) SCAlars()
+sfmt() Stats() NOOBS Label NOLabel Keep() Drop() Order() REName() VARLabels() COEFlabels() MTItles(?)
+NOMTItles MLabels() NONUMbers NUMbers TItle() ADDNotes() Note() NONOTEs NOCONstant Replace Append BRackets
+Cells() Indicate() STYle() BOOKTabs tex csv scsv rtf html md"""
+_ESTTAB_LOOKS = """COMPress NOGAPs GAPs VARwidth() MODELwidth() COLLabels() MGRoups() PREHead() POSTHead()
+PREFoot() POSTFoot() Fragment NOLInes LInes plain ALIGNment() width() SUBstitute() EQLabels() Legend
+NOLegend wrap NOBASElevels NOOMITted INTERACTion() REFcat() DEPvars NODEPvars OBSLast Wide onecell
+PArentheses NOPArentheses page(?) LONGtable UNStack NOISily STARAUX NOEQLInes DELimiter() NOABbrev tab fixed
+smcl NOTYpe TYpe"""
 
 
 def _writer(style: str) -> Callable[[float], str]:
@@ -77,7 +78,7 @@ def _cells(text: str) -> dict[str, Any]:
         raise Unsupported("cells() is supported with b, and one of se, t, p and ci.")
     digits = [_writer(style) for _, (style,), _ in cells]
     starred = {} if any(star for *_, star in cells) else {"stars": False}
-    return {"digits": digits[0], "below": (names[1:] or [None])[0], "below_digits": digits[-1], **starred}
+    return {"digits": digits[0], "below": next(iter(names[1:]), None), "below_digits": digits[-1], **starred}
 
 
 def _figures(call: Call) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def _figures(call: Call) -> dict[str, Any]:
     )
     digits = _writer(options.get("b") or ("a3" if is_esttab else "%10.0g"))
     stars = layout if is_esttab or "star" in options else {"stars": False}
-    below_digits = _writer(options[below]) if options.get(below or "") else None
+    below_digits = _writer(options[below]) if below and options.get(below) else None
     return stars | {"digits": digits, "below": below, "below_digits": below_digits}
 
 
@@ -146,7 +147,9 @@ def _selection(
     session: Session, options: Options, columns: list[Posted], renames: dict[str, str]
 ) -> dict[str, Any]:
     terms = list(dict.fromkeys(renames.get(term, term) for posted in columns for term in posted.terms))
-    layout = {name: _terms(options[name], terms) for name in ("keep", "drop", "order") if name in options}
+    layout: dict[str, Any] = {
+        name: _terms(options[name], terms) for name in ("keep", "drop", "order") if name in options
+    }
     for name in ("keep", "drop"):
         if layout.get(name) == []:
             session.note(f"{name}({options[name]}) names no coefficient of these estimates.")
@@ -257,9 +260,9 @@ class _Column:
 @command(
     "outreg2",
     "main using",
-    "replace APpend word excel tex(?) dec() BDec() SDec() TDec() PDec() RDec() ADec() CTitle() cttop() ADDText() "
-    "ADDStat() keep() drop() LABel(?) NOCONs TStat Pvalue ci se STats() ALpha() NOAster NOR2 ADJr2 NOOBs TItle() "
-    "ADDNote() NONOTes BRacket(?) e() SORTvar() sum()",
+    "replace APpend word excel tex(?) dec() BDec() SDec() TDec() PDec() RDec() ADec() CTitle() cttop() "
+    "ADDText() ADDStat() keep() drop() LABel(?) NOCONs TStat Pvalue ci se STats() ALpha() NOAster "
+    "NOR2 ADJr2 NOOBs TItle() ADDNote() NONOTes BRacket(?) e() SORTvar() sum()",
     "SYMbol() PARen(?) NOPAren NONI onecol long SIDEway see SEEout AUTO() fmt() NOOMITted NODEPvar",
 )
 def outreg2(session: Session, call: Call) -> None:

@@ -99,7 +99,7 @@ def replace_values(session: Session, call: Call) -> None:
 
 
 def _waves(data: Dataset, name: str, trees: list[Node], rows: IntArray, runs: Runs | None) -> list[IntArray]:
-    """Stata replaces row by row, so `x[_n-1]` sees the new value. Rows of different groups can go together."""
+    """Stata replaces row by row, so `x[_n-1]` sees the new value. Groups can go side by side."""
 
     def reads(kind: str) -> bool:
         nodes = [node for tree in trees for node in tree.find_data(kind)]
