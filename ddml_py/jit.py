@@ -68,8 +68,3 @@ def inlined(function: Function) -> Function:
 def folded(function: Function) -> Function:
     """An `in_place` subkernel that LLVM always inlines. Unlike an `inlined` one, it is typed only once."""
     return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
-
-
-def merged(function: Function) -> Function:
-    """Inline after typing, which compiles faster. Passing a record of arrays can cost more than the call."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)

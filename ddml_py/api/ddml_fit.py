@@ -148,6 +148,9 @@ class DDMLFit(DDMLExtras):
                     f"cluster must have a row for each of the data's {len(first.index):,} rows."
                 )
             options["cluster"] = list(given_clusters.columns)
+        kind = spec_name(options.get("spec"))
+        if kind in KINDS and kind not in (*first.outline.plan.stacking, *self.result.specs):
+            options.setdefault(KINDS[kind], True)
         if any(name in options for name in _STACKING_OPTIONS):
             first = restacked(first, _new_stacking(first, options))
         if "predictions" in options:

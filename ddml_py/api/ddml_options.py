@@ -125,8 +125,6 @@ def _stacking(options: Options, dialect: Dialect, effects: bool) -> dict[str, tu
             check_flag(KINDS[kind], value)
     usual = "ss" if effects else dialect.defaults.stacking
     kinds = [kind for kind, value in asked.items() if value] or [usual] * (asked[usual] is None)
-    if "ps" in kinds and asked["st"] is None:
-        kinds.insert(0, "st")
     for kind, option in _FINALEST_OPTIONS.items():
         if options[option] and kind not in kinds and options["strict"]:
             raise OptionError(f"{option} needs {KINDS[kind]}=True.")
@@ -143,8 +141,6 @@ def _last_stage(options: Options, formula: Formula, model: str, dialect: Dialect
     fields = {name: options[name] for name in ("constant", "effect", "trim", "aggregate", "allcombos")}
     if options["spec"] is not None:
         fields["spec"] = spec_name(options["spec"])
-    elif options["poolstack"] and not (options["shortstack"] or options["stdstack"]):
-        fields["spec"] = "ps"
     if options["rep"] is not None:
         fields |= rep_options(options["rep"])
     return LastStage(vce_name(vce), cluster, **fields)

@@ -71,7 +71,7 @@ def _compressed(predictions: FloatArray, target: FloatArray) -> tuple[FloatArray
 
 
 def _non_negative(predictions: FloatArray, target: FloatArray) -> FloatArray:
-    scale = np.abs(target).max() or 1.0
+    scale = 2.0 ** math.frexp(np.abs(target).max())[1]  # A power of two moves no digit.
     return nnls(predictions / scale, target / scale, maxiter=100 * predictions.shape[1])[0]
 
 

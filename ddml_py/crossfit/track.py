@@ -84,9 +84,9 @@ class Track:
         drawing = None
         if inner is not None:
             self._inner[position][fold] = caller.validate(bound, part, seed, inner, agenda)
-            if not draws.refits_unweighted and any(member.learner.draw for member in bound.members):
+            names = self.aim.stacking.get("st", ())
+            if names and not draws.refits_unweighted and any(each.learner.draw for each in bound.members):
                 agenda.run()
-                names = self.aim.stacking.get("st", ()) + self.aim.stacking.get("ps", ())
                 drawing = np.any([self.blend(position, fold, name).used for name in names], axis=0)
         caller.fit(bound, part, seed, agenda.add, out, self._passes(bound), drawing)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, merged, summing
+from ddml_py.jit import folded, in_place, summing
 
 LEAST_TO_DEFER = 16
 """With fewer columns, a sweep applies each move at once."""
@@ -95,13 +95,13 @@ def _fill(gram: FloatArray, filled: BoolArray, columns: FloatArray, j: int) -> N
     filled[j] = True
 
 
-@merged
+@folded
 def gradient(descent: Descent, j: int) -> float:
     """x_j'W(y - Xb)."""
     return descent.tracked[j] if len(descent.gram) else row_dot(descent.columns, j, descent.tracked)
 
 
-@merged
+@folded
 def move(descent: Descent, j: int, value: float) -> None:
     """Set a coefficient, as for a warm start, and keep `tracked` in step."""
     gram, filled, columns, weights, _, _, tracked, coefficients = descent
@@ -120,7 +120,7 @@ def move(descent: Descent, j: int, value: float) -> None:
             tracked[i] -= step * columns[j, i]
 
 
-@merged
+@folded
 def _track_four(descent: Descent, moved: tuple[np.uint64, ...], steps: tuple[float, ...]) -> None:
     gram, tracked = descent.gram, descent.tracked
     (a, b, c, d), (sa, sb, sc, sd) = moved, steps
@@ -128,7 +128,7 @@ def _track_four(descent: Descent, moved: tuple[np.uint64, ...], steps: tuple[flo
         tracked[k] = tracked[k] - sa * gram[a, k] - sb * gram[b, k] - sc * gram[c, k] - sd * gram[d, k]
 
 
-@merged
+@folded
 def sweep(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Change:
     """Minimise over each column of `visit` in turn. `rss` is only carried on, and may be anything."""
     gram = descent.gram

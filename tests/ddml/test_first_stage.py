@@ -155,7 +155,15 @@ def test_nnls1_stops_where_scipy_does_with_its_own_gradients(seed):
     )
     ours, exact = (fit_blend(name, predictions, target, None, STATA).weights for name in ("nnls1", "simplex"))
     stopped_short = theirs.fun > 1.001 * np.linalg.norm(predictions @ exact - target)
-    np.testing.assert_allclose(ours, exact if stopped_short else theirs.x, atol=1e-4)
+    np.testing.assert_allclose(ours, exact if stopped_short else theirs.x, atol=1e-9)
+
+
+def test_a_stack_that_was_not_asked_for_is_made_on_request(base):
+    pooled = ddml(F, base, learners=["ols", FOREST], poolstack=True)
+    assert "Poolstack DDML model" in str(pooled)
+    for spec, option in {"st": "stdstack", "ss": "shortstack"}.items():
+        anew = ddml(F, base, learners=["ols", FOREST], **{option: True})
+        assert pooled.estimate(spec=spec).coef()["d"] == anew.coef()["d"]
 
 
 def test_without_stacking_the_least_error_wins(base):
