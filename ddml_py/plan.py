@@ -30,7 +30,7 @@ class Splitting:
     folds: Any = None
     """An array or a splitter. A finished fit keeps only True."""
     fcluster: str | None = None
-    """The variable whose groups stay whole. "" means the first fixed effect."""
+    """The variable whose groups stay whole. "" is the first fixed effect, or a cluster that holds it."""
     inner_clusters: bool = False
     norandom: bool = False
 

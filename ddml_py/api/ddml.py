@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pandas as pd
+
 from ddml_py.api.command import checked_rows, one_or_list
 from ddml_py.api.ddml_fit import fit_source
 from ddml_py.api.ddml_options import build_plan
@@ -56,8 +58,8 @@ class DDMLPlan:
     def _sources(self, data: Any, rows: Any = None) -> list[Source]:
         frame = as_frame(data).copy(deep=False)
         mask = checked_rows(rows, frame)
-        outcomes = outcome_names(self.plan.formula, frame)
-        return [Source(self.plan, frame, name, mask, self.execution, self.predictions) for name in outcomes]
+        plan, outcomes = _with_exact_cluster(self.plan, frame), outcome_names(self.plan.formula, frame)
+        return [Source(plan, frame, name, mask, self.execution, self.predictions) for name in outcomes]
 
     def _outlines(self, data: Any) -> list[Outline]:
         if data is not None:
@@ -67,6 +69,15 @@ class DDMLPlan:
         return [
             draft_outline(replace(self.plan, formula=replace(formula, outcomes=name))) for name in outcomes
         ]
+
+
+def _with_exact_cluster(plan: Plan, frame: pd.DataFrame) -> Plan:
+    """A column's name wins over reading it as two names, as in cluster="school id"."""
+    words, splitting = plan.last_stage.cluster, plan.splitting
+    if len(words) < 2 or (name := " ".join(words)) not in frame.columns:
+        return plan
+    splitting = replace(splitting, fcluster=name) if splitting.fcluster == words[0] else splitting
+    return replace(plan, last_stage=replace(plan.last_stage, cluster=(name,)), splitting=splitting)
 
 
 def ddml(

@@ -1,5 +1,6 @@
 """From the keywords of `ddml` to a frozen plan. All that needs no data is checked here."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -20,6 +21,7 @@ from ddml_py.streams.stream import DEFAULT_SEED, Stream
 Options = Mapping[str, Any]
 """Keywords by name. None means that one was not given."""
 
+_WORD = re.compile(r"`[^`]*`|[^\s+,]+")
 _FINALEST_OPTIONS = {"st": "stdfinalest", "ss": "ssfinalest", "ps": "psfinalest"}
 
 
@@ -69,7 +71,7 @@ def names_of(option: str, value: Any) -> tuple[str, ...]:
     """One or more column names, given as a list or in one text."""
     if value is None or value is False:
         return ()
-    names = value.replace("+", " ").replace(",", " ").split() if isinstance(value, str) else value
+    names = [word.strip("`") for word in _WORD.findall(value)] if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise OptionError(f"{option} takes column names, not a {type(value).__name__}.")
     return tuple(names)
@@ -136,9 +138,11 @@ def _stacking(options: Options, dialect: Dialect, effects: bool) -> dict[str, tu
 def _last_stage(options: Options, formula: Formula, model: str, dialect: Dialect) -> LastStage:
     cluster = names_of("cluster", options["cluster"])
     if options["cluster"] is None and formula.effects and options["vce"] not in ("ols", "hc2", "hc3"):
-        cluster = (formula.effects.replace("+", " ").split()[0],)
+        cluster = names_of("effects", formula.effects)[:1]
     vce = options["vce"] or ("robust" if cluster or MODELS[model].interactive else dialect.defaults.vce)
     fields = {name: options[name] for name in ("constant", "effect", "trim", "aggregate", "allcombos")}
+    if formula.effects:  # They absorb the constant.
+        fields["constant"] = False
     if options["spec"] is not None:
         fields["spec"] = spec_name(options["spec"])
     if options["rep"] is not None:
@@ -159,8 +163,7 @@ def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tu
     if isinstance(folds, Integral):
         raise OptionError(f"folds takes each row's fold. For {folds} random folds, write kfolds={folds}.")
     if fcluster is None:
-        by_effect = formula.effects and options["cluster"] in (None, False)
-        fcluster = "" if by_effect else cluster[0] if cluster else None
+        fcluster = "" if formula.effects else cluster[0] if cluster else None
     elif fcluster is not False and not isinstance(fcluster, str):
         raise OptionError(f"fcluster takes a column name or False, not {fcluster!r}.")
     grouped = folds is None and bool(cluster or fcluster or formula.effects) and options["strict"]

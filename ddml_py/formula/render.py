@@ -45,7 +45,7 @@ def without_term(text: str, term: Term) -> str:
     bare = term.joint.join(_typed(part.variable) for part in term.parts)
     for item in (spelled, bare):
         for match in re.finditer(
-            rf"(^|\s*\+\s*|(?<![-*#:\s])\s+){re.escape(item)}(?=$|[\s+])(?!\s*[*#:])", text
+            rf"(^|\s*\+\s*|(?<![-#:\s])(?<!\s\*)\s+){re.escape(item)}(?=$|[\s+])(?!\s*[*#:])", text
         ):
             before = text[: match.start()]
             if before.count("(") == before.count(")"):

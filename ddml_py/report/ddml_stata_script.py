@@ -1,6 +1,7 @@
 """A plan as Stata's commands. Nothing from the data reaches them except valid names."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,16 +11,34 @@ from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
 from ddml_py.report.ddml_stata_names import StataNames
-from ddml_py.results.ddml import Outline, list_key
+from ddml_py.results.ddml import Listing, Outline, list_key
 
 _NAME = re.compile(r"[^\W\d]\w{0,31}")
 _LIST_ITEM = re.compile(r"(?![-.*]$)(?!.*(\w\(|\*\*))[\w*?.#()~-]+")
+_STAND_IN = "ddml_each_outcome"
 _STATA_FINALESTS = {"nnls": "nnls0", "average": "avg", "simplex": "nnls1"}
 
 
 def stata_script(outline: Outline) -> str:
-    script = _Script(outline)
-    return "\n".join([*script.sample_lines(), *script.steps()]) + "\n"
+    outcome = outline.names.outcome
+    if outline.expanded or _NAME.fullmatch(outcome) or not _LIST_ITEM.fullmatch(outcome):
+        script = _Script(outline)
+        return "\n".join([*script.sample_lines(), *script.steps()]) + "\n"
+    body = stata_script(_with_outcome(outline, _STAND_IN)).replace(_STAND_IN, "`y'")
+    return f"foreach y of varlist {outcome} {{\n{textwrap.indent(body, '    ')}}}\n"
+
+
+def _with_outcome(outline: Outline, name: str) -> Outline:
+    def renamed(equations: tuple[Equation, ...]) -> tuple[Equation, ...]:
+        return tuple(replace(each, variable=name) if each.role == "y" else each for each in equations)
+
+    return replace(
+        outline,
+        names=replace(outline.names, outcome=name),
+        equations=renamed(outline.equations),
+        larger_sample_equations=renamed(outline.larger_sample_equations),
+        lists=outline.lists | {"outcomes": Listing((name,), name)},
+    )
 
 
 def stata_steps(outline: Outline) -> str:

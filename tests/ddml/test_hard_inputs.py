@@ -115,6 +115,14 @@ def test_no_overlap(base):
     assert any("overlap in b: 49" in str(each.message) for each in caught)
 
 
+def test_the_effect_on_the_treated_needs_no_match_for_every_control(base):
+    data = base.assign(b=(base.x1 + base.e / 2 > 1.5))
+    with pytest.warns(DDMLWarning) as caught:
+        fit = ate(data)
+    assert any("overlap" in str(each.message) for each in caught)
+    assert not any("overlap" in note for note in fit.estimate(effect="atet").estimates.notes)
+
+
 def test_one_sided_compliance_needs_no_option(base):
     data = base.assign(t=base.b * base.q, yb=base.b * base.q + base.x1 - base.x2 + base.u)
     fit = ddml(f"yb ~ [t ~ q] | {X}", data, model="interactiveiv", learners="ols", folds="fold")
@@ -157,6 +165,11 @@ def test_a_factor_with_unseen_levels_is_refused_with_the_way_out(panel):
         partial(panel, "i.id")
     fit = ddml(f"y ~ d | {X} | id", panel, learners="ols", vce="jackknife")
     assert fit.nobs == 400 and abs(fit.coef()["d"] - 0.5) < 2 * fit.se()["d"]
+
+
+def test_the_suggested_formula_drops_a_factor_that_follows_a_pattern(panel):
+    with pytest.raises(DDMLError, match=r"y ~ d \| x\* s \| id$"):
+        ddml("y ~ d | x* i.id s", panel, learners="ols")
 
 
 def test_ready_made_dummies_get_the_same_words_as_a_warning(panel):

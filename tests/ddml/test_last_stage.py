@@ -145,6 +145,22 @@ def test_fixed_effects_follow_the_rule(base):
         ddml("yb ~ b | x1 | g", data, model="interactive")
 
 
+@pytest.mark.parametrize(("cluster", "whole"), [("region", "region"), ("fold", "g"), (False, "g")])
+def test_the_first_effect_stays_whole_whatever_the_clusters(base, cluster, whole):
+    data = base.assign(region=base.g // 2)
+    fit = ddml("y ~ d | x1-x5 | g", data, learners="ols", cluster=cluster)
+    assert (fit.folds().groupby(data[whole]).nunique() == 1).all(axis=None)
+    assert list(fit.estimate(rep=1).coef().index) == ["d"]
+
+
+def test_names_with_spaces_serve_as_clusters_and_effects(base):
+    data = base.assign(**{"school id": base.g})
+    for effects, cluster in (("", "school id"), ("| `school id`", None)):
+        spaced = ddml(f"y ~ d | x1 {effects}", data, learners="ols", cluster=cluster)
+        plain = ddml(f"y ~ d | x1 {effects and '| g'}", data, learners="ols", cluster="g")
+        pd.testing.assert_frame_equal(spaced.tidy(), plain.tidy())
+
+
 def test_the_aggregate_adds_the_spread_between_splits(base):
     fit = ddml("y ~ d | x1-x5", base, learners="ols", reps=4)
     coef, se = fit.splits()[["coef", "se"]].to_numpy().T

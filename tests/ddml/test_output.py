@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ddml_py import DDMLError, datasets, ddml, learner, pdslasso, regress, rlasso
+from ddml_py import DDMLError, datasets, ddml, learner, pdslasso, regress, rlasso, run_do
 from ddml_py.report.numbers import general
 
 SNAPSHOTS = Path(__file__).parents[2] / "fixtures" / "snapshots"
@@ -104,6 +104,14 @@ def test_a_column_name_cannot_add_a_command_to_a_script(base):
     name = "x\nshell erase ///\n$a `b'"
     script = ddml("y ~ d | .", base[["y", "d", "x1"]].assign(**{name: base.x2}), learners="ols").to_stata()
     assert not re.search(r"^shell|///|[$`]", script, re.MULTILINE)
+
+
+def test_a_script_loops_over_a_pattern_of_outcomes(base, tmp_path, capsys):
+    plan = ddml("y* ~ d | x1-x5", learners="reg")
+    (tmp_path / "plan.do").write_text(plan.to_stata(), encoding="utf-8")
+    run_do(tmp_path / "plan.do", base)
+    printed = capsys.readouterr().out
+    assert [general(fit.coef()["d"]) in printed for fit in plan.fit(base)] == [True, True]
 
 
 def test_a_plan_checks_its_learners_before_it_has_data():

@@ -47,7 +47,7 @@ def examine(stages: LastStages, spec: str, estimates: Estimates) -> Findings:
         cautions += (
             [] if any("Check its values" in each for each in cautions) else _score_cautions(stages, stage)
         )
-        cautions += _overlap_cautions(stage, clipped[shown].sum())
+        cautions += _overlap_cautions(stage, clipped[shown])
     if model.instrumented:
         strength = np.array([_first_stage_f(stages, each) for each in by_split])
         for name, statistic in zip(stage.names.endogenous, np.median(strength, axis=0), strict=True):
@@ -130,7 +130,9 @@ def _clipped(stage: Stage) -> tuple[int, int]:
     return int(np.sum(scores < trim)), int(np.sum(scores > 1 - trim))
 
 
-def _overlap_cautions(stage: Stage, clipped: int) -> Iterator[str]:
+def _overlap_cautions(stage: Stage, counts: IntArray) -> Iterator[str]:
+    # The effect on one arm needs comparable rows only in the other.
+    clipped = counts[{"ate": [0, 1], "atet": [1], "ateu": [0]}[stage.plan.last_stage.effect]].sum()
     name = arm_variable(stage.names)
     scores = stage.fitted[name]
     if clipped > POOR_OVERLAP * len(scores):
@@ -138,7 +140,7 @@ def _overlap_cautions(stage: Stage, clipped: int) -> Iterator[str]:
             f"There is little or no overlap in {name}: "
             f"{clipped:,} of {len(scores):,} propensity scores are clipped."
         )
-    elif certain := np.count_nonzero((scores <= 0) | (scores >= 1)):
+    elif clipped and (certain := np.count_nonzero((scores <= 0) | (scores >= 1))):
         yield (
             f"{certain:,} propensity scores of {name} are 0 or 1 before they are clipped. "
             "Try a smoother learner."

@@ -18,7 +18,7 @@ from ddml_py.crossfit.track import Context
 from ddml_py.data.checks import listing
 from ddml_py.errors import OptionError, warn
 from ddml_py.estimators.ddml.binding import Binder
-from ddml_py.estimators.ddml.folding import FoldSource, check_enough_for_folds
+from ddml_py.estimators.ddml.folding import FoldSource, check_enough_for_folds, fold_clusters
 from ddml_py.estimators.ddml.given import given_by_key, with_given
 from ddml_py.estimators.ddml.identification import check_not_explained, check_variables, raw_columns
 from ddml_py.estimators.ddml.outline import outline_of, own_lists, plain
@@ -105,7 +105,10 @@ class Crossfitting:
 
     def _first_stage(self, splits: tuple[Split, ...], kfolds: int, notes: tuple[str, ...]) -> FirstStage:
         outline, sample, names = plain(self.outline), self.design.sample, self.outline.names
-        splitting = replace(outline.plan.splitting, reps=len(splits), kfolds=kfolds)
+        whole = fold_clusters(self._source.plan, self.design)
+        splitting = replace(
+            outline.plan.splitting, reps=len(splits), kfolds=kfolds, fcluster=whole.name if whole else None
+        )
         outline = replace(outline, plan=replace(outline.plan, splitting=splitting))
         treatments = np.column_stack([self._raw[name] for name in names.treatments])
         mean = control_mean(self._raw[names.outcome], treatments, sample.weights)

@@ -8,13 +8,17 @@ from ddml_py.data.checks import counted
 from ddml_py.data.groups import Group
 from ddml_py.errors import DataError
 from ddml_py.formula.design import Design
+from ddml_py.linear.absorb import is_nested
 from ddml_py.plan import Plan
 from ddml_py.streams.stream import Stream
 
 
 def fold_clusters(plan: Plan, design: Design) -> Group | None:
     """The groups that stay whole in the folds."""
-    return _first_group(design, "effects" if plan.splitting.fcluster == "" else "fcluster")
+    if plan.splitting.fcluster != "":
+        return _first_group(design, "fcluster")
+    effect, cluster = design.groups["effects"][0], _first_group(design, "cluster")
+    return cluster if cluster and is_nested(effect.codes, cluster.codes) else effect
 
 
 def check_enough_for_folds(plan: Plan, design: Design) -> None:
