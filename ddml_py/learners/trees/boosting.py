@@ -26,7 +26,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 class Boosting(TreeOptions):
     """`GradientBoostingRegressor`, or with `classify` the P(1) of `GradientBoostingClassifier`.
 
-    Where two splits tie, scikit-learn's choice rests on rounding. Only small fits copy that rounding.
+    Where two splits tie, scikit-learn's choice rests on rounding. Only small regressions copy that rounding.
     """
 
     max_depth: int | None = 3

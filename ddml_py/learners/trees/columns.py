@@ -61,7 +61,7 @@ def _blocks(width: int, rows: int) -> Iterator[slice]:
 def _single_precision(values: FloatArray) -> tuple[NDArray[np.float32], int]:
     single = np.empty(values.T.shape, np.float32)
     rescaled = 0
-    for block in _blocks(*single.shape):
+    for block in _blocks(len(single), len(values)):
         single[block], count = as_float32(values.T[block])
         rescaled += count
     return single, rescaled

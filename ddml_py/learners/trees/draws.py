@@ -4,6 +4,7 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.jit import in_place
+from ddml_py.learners.trees.intrinsics import int64
 from ddml_py.streams.twister import WORDS32, State32, next32, seeded32, tempered32, twist32
 
 BATCH = 16
@@ -42,7 +43,7 @@ def start_tree(state: State32, number: int, seeder: State32, batch: State32) -> 
         for member in range(BATCH):
             batch[member] = next_seed(seeder)
         for i in range(BATCH, WORDS32 * BATCH):
-            batch[i] = seeded32(batch[i - BATCH], np.uint32(i) // np.uint32(BATCH))
+            batch[i] = seeded32(batch[i - BATCH], i // BATCH)
     for place in range(WORDS32):
         state[place] = batch[place * BATCH + number % BATCH]
     state[WORDS32] = WORDS32
@@ -54,12 +55,12 @@ def count_even_draws(state: State32, size: int, draws: int, counts: FloatArray) 
     mask = 0
     while mask < size - 1:
         mask = 2 * mask + 1
-    used = np.int64(state[WORDS32])
+    used = int64(state[WORDS32])
     while draws > 0:
         if used == WORDS32:
             twist32(state)
-            used = np.int64(0)
-        pick = np.int64(tempered32(state[used])) & mask
+            used = int64(0)
+        pick = int64(tempered32(state[used])) & mask
         accepted = pick < size
         counts[pick - size * (not accepted)] += accepted
         draws -= accepted

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 class Forest(TreeOptions):
     """`RandomForestRegressor`, or with `classify` the P(1) of `RandomForestClassifier`.
 
-    The digits are scikit-learn's when the target holds float32 or whole numbers. Otherwise they differ
-    where rounding settles a tie between splits.
+    The digits are scikit-learn's wherever its sums are exact, as with whole or float32 targets. They differ
+    where its rounding settles a tie between splits (a float64 target), or makes it split a node whose
+    targets are all equal (hundreds of rows of a float32 target with many repeated fractions).
     """
 
     bootstrap: bool = True

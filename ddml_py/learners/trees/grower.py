@@ -7,17 +7,11 @@ import numpy as np
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, keep_loops_rolled, offset, record_at
+from ddml_py.learners.trees.intrinsics import choose, int64, offset, record_at
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.replay import replay_impurities, replay_split
 from ddml_py.learners.trees.sorting import LOW_HALF
-from ddml_py.learners.trees.splits import (
-    Scoring,
-    best_split,
-    draw_columns,
-    impurity,
-    split_order,
-)
+from ddml_py.learners.trees.splits import Scoring, best_split, draw_columns, impurity, split_order
 from ddml_py.learners.trees.tree import LEAF, Tree, value_at
 from ddml_py.learners.trees.workspace import Room, Workspace, flags_of, lane_of
 
@@ -33,10 +27,9 @@ class Sums(NamedTuple):
     impurity: float
 
 
-@in_place
+@folded
 def _move_members(space: Workspace, entries: IntArray, start: int, end: int, depth: int, gini: bool) -> Sums:
     """Move the members named by `entries` to the places of a new node at `depth`."""
-    keep_loops_rolled()
     old, new = (~depth & 1) * space.capacity, (depth & 1) * space.capacity
     total = weight = squares = 0.0
     first, varies = space.targets[old + (entries[0] & LOW_HALF)], False
@@ -64,12 +57,11 @@ def _root_sums(space: Workspace, members: int, gini: bool) -> Sums:
     return Sums(total, weight, squares, impurity(total, weight, squares, gini) * varies)
 
 
-@in_place
+@folded
 def _hand_down(
     space: Workspace, presorted: bool, start: int, middle: int, end: int, depth: int, constants: int
 ) -> None:
     """Pass the dummies, and each varying column's lane, to the two children of a node at `depth`."""
-    keep_loops_rolled()
     for word in range(space.dummies.words):
         source, destination = flags_of(space, word, depth), flags_of(space, word, depth + 1)
         for i in range(start, end):
@@ -83,7 +75,7 @@ def _hand_down(
         source, destination = lane_of(space, column, depth), lane_of(space, column, depth + 1)
         left = start
         for i in range(start, end):
-            place = np.int64(np.uint32(space.places[source[i] & LOW_HALF]))
+            place = int64(np.uint32(space.places[source[i] & LOW_HALF]))
             destination[choose(place < middle, left, middle + i - left)] = source[i] & ~LOW_HALF | place
             left += place < middle
 
@@ -112,10 +104,8 @@ def _add_node(
 def _split_pair(tree: Tree, space: Workspace, columns: Columns, node: Any, child: int) -> None:
     """Split a node of two members, as a third of all are. Every column ties, so the first drawn wins."""
     column, first = space.chosen[0], (node.depth & 1) * space.capacity + node.start
-    one, other = (
-        value_at(columns, space.rows[first], column),
-        value_at(columns, space.rows[first + 1], column),
-    )
+    one = value_at(columns, space.rows[first], column)
+    other = value_at(columns, space.rows[first + 1], column)
     tree.left[node.index], tree.column[node.index] = child, column
     tree.value[node.index] = one / 2.0 + other / 2.0
     for member in range(2):
@@ -126,26 +116,19 @@ def _split_pair(tree: Tree, space: Workspace, columns: Columns, node: Any, child
 
 @in_place
 def grow(
-    room: Room,
-    members: int,
-    limits: Limits,
-    scoring: Scoring,
-    seed: int,
-    replay: IntArray | None,
+    room: Room, members: int, limits: Limits, scoring: Scoring, seed: int, replay: IntArray | None
 ) -> int:
     """Grow a tree on the members left by `fill_root`, and return its number of nodes.
 
     `replay` is scratch for `replay_split`, or None for the fast search. Only the branch taken is compiled.
     """
-    keep_loops_rolled()
     tree, space, sorter, columns = room
     for column in range(columns.width):
         space.shuffled[column] = column
-    zero, state, nodes = np.int64(0), max(seed, 1), 1
+    zero, state, nodes = int64(0), max(seed, 1), int64(1)
     root = _root_sums(space, members, scoring.gini)
-    waiting = np.int64(
-        _add_node(tree, record_at(space.waiting, 0), (zero, zero, members, zero, zero), root, limits)
-    )
+    node = record_at(space.waiting, 0)
+    waiting = int64(_add_node(tree, node, (zero, zero, members, zero, zero), root, limits))
     while waiting > 0:
         waiting -= 1
         node = record_at(space.waiting, waiting)
@@ -166,13 +149,8 @@ def grow(
             )
             if count == 0:
                 continue
-        start, middle, end, depth, constants = (
-            node.start,
-            node.start + count,
-            node.end,
-            node.depth + 1,
-            node.constants,
-        )
+        start, middle, end = node.start, node.start + count, node.end
+        depth, constants = node.depth + 1, node.constants
         left = _move_members(space, entries, start, middle, depth, scoring.gini)
         right = _move_members(space, offset(entries, count), middle, end, depth, scoring.gini)
         if replay is not None:

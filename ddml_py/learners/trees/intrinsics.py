@@ -1,27 +1,42 @@
-"""What the tree kernels need from LLVM and Numba lacks: bare pointers, a branchless choice, a vector count.
+"""What the tree kernels need from LLVM and Numba does not offer: bare pointers, hints, vector steps.
 
 A node of three rows costs less than Numba's upkeep of the arrays passed to it: reference counts, shapes
 and negative indices. So the kernels that Python calls turn their arrays into pointers, which index like
 flat arrays, and nothing below them checks a bound.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
 
 VECTOR = 16
 
+int64: Any = np.int64
+"""Widens an integer. It also stops Numba from compiling a callee again for a literal argument."""
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator, whose own annotations count the typing context among a call's arguments."""
+    return _intrinsic(definition)
+
+
+def _is_record(kind: Any) -> bool:
+    return isinstance(kind, types.BaseNamedTuple)
+
 
 def _pointer_type(kind: Any) -> Any:
-    if isinstance(kind, types.BaseNamedTuple):
+    if _is_record(kind):
         return types.BaseTuple.from_types([_pointer_type(field) for field in kind], kind.instance_class)
     return types.CPointer(kind.dtype) if isinstance(kind, types.Array) else kind
 
 
 def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.BaseNamedTuple):
+    if _is_record(kind):
         fields = [
             _pointer_value(context, builder, field, builder.extract_value(value, place))
             for place, field in enumerate(kind)
@@ -71,6 +86,21 @@ def record_at(typing_context: Any, records: Any, place: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing_context: Any, values: Any, place: Any) -> Any:
+    """Start loading `values[place]` into the cache. Any place is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(values, types.intp), generate
+
+
+@intrinsic
 def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false`, marked so that LLVM does not turn it into a branch."""
     kind = typing_context.unify_types(types.unliteral(if_true), types.unliteral(if_false))
@@ -97,17 +127,3 @@ def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
         return builder.zext(builder.ctpop(below), ir.IntType(64))
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
-
-
-@intrinsic
-def keep_loops_rolled(typing_context: Any) -> Any:
-    """Stop LLVM from unrolling the calling kernel's loops.
-
-    Most nodes are tiny, and an unrolled loop has several exits to mispredict where a plain one has one.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.function.attributes.add("optsize")
-        return context.get_dummy_value()
-
-    return types.none(), generate

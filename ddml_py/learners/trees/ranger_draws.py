@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import in_place, kernel_in_place
-from ddml_py.learners.trees.intrinsics import offset
+from ddml_py.jit import folded, kernel_in_place
+from ddml_py.learners.trees.intrinsics import int64, offset
 from ddml_py.streams.twister import State64, next64
 
 u64 = np.uint64
 _BELOW_ONE = float(np.nextafter(1.0, 0.0))
 
 
-@in_place
+@folded
 def next_share(state: State64) -> float:
     """A uniform draw from [0, 1)."""
     return min(np.float64(next64(state)) * 2.0**-64, _BELOW_ONE)
@@ -28,17 +28,17 @@ def draw_below(state: State64, bound: int, libcxx: bool, out: NDArray[np.int32],
     filled = 0
     while filled < count:
         if libcxx:
-            pick = np.int64(next64(state) & u64(mask)) if mask else 0
+            pick = int64(next64(state) & u64(mask)) if mask else 0
             accepted = pick < bound
         else:
             word = next64(state)
-            pick = np.int64(((word >> half) * size + ((word & u64(0xFFFFFFFF)) * size >> half)) >> half)
+            pick = int64(((word >> half) * size + ((word & u64(0xFFFFFFFF)) * size >> half)) >> half)
             accepted = word * size >= size or word * size >= (u64(0) - size) % size
         out[filled] = pick
         filled += accepted
 
 
-@in_place
+@folded
 def draw_candidates(
     state: State64, width: int, libcxx: bool, pool: IntArray, chosen: NDArray[np.int32], count: int
 ) -> None:
@@ -46,7 +46,7 @@ def draw_candidates(
     if count < width // 10:
         filled = 0
         while filled < count:
-            draw_below(state, width, libcxx, offset(chosen, filled), np.int64(1))
+            draw_below(state, width, libcxx, offset(chosen, filled), int64(1))
             is_new = pool[chosen[filled]] >= 0
             pool[chosen[filled]] = -1
             filled += is_new

@@ -6,18 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import in_place, kernel_in_place
+from ddml_py.jit import folded, in_place, kernel_in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.draws import weighted_pick
-from ddml_py.learners.trees.intrinsics import choose, offset, pointers
+from ddml_py.learners.trees.intrinsics import choose, int64, offset, pointers
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.ranger_draws import draw_below, draw_candidates, next_share
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves, value_at
 from ddml_py.streams.twister import State64, seed64
-
-_LEVELS_PER_ROW = 3
-"""A column with up to this many levels for each row of a node is tallied by level, not sorted."""
 
 
 class Grove(NamedTuple):
@@ -62,7 +59,7 @@ class Split(NamedTuple):
     rank: int
 
 
-@in_place
+@folded
 def _score(left_total: float, left_count: float, node: Node, missed: float, probability: bool) -> float:
     """The gain of a split, up to a constant.
 
@@ -77,11 +74,11 @@ def _score(left_total: float, left_count: float, node: Node, missed: float, prob
     return left / left_count + right / right_count
 
 
-@in_place
+@folded
 def _best_by_tally(grove: Grove, columns: Columns, column: int, node: Node, bucket: int) -> Split:
     tallies = grove.tallies
     for i in range(node.size):
-        rank = np.int64(columns.ranks[node.rows[i] * columns.width + column])
+        rank = int64(columns.ranks[node.rows[i] * columns.width + column])
         tallies[2 * rank] += grove.targets[i]
         tallies[2 * rank + 1] += 1
     best_score, best_rank, left_total, left_count, missed = -1.0, 0, 0.0, 0.0, 0.0
@@ -98,7 +95,7 @@ def _best_by_tally(grove: Grove, columns: Columns, column: int, node: Node, buck
     return Split(best_score, column, best_rank)
 
 
-@in_place
+@folded
 def _best_by_sorting(grove: Grove, keys: IntArray, column: int, node: Node, bucket: int) -> Split:
     best_score, best_rank, left_total, level_total, missed = -1.0, 0, 0.0, 0.0, 0.0
     for i in range(node.size - bucket):
@@ -113,19 +110,19 @@ def _best_by_sorting(grove: Grove, keys: IntArray, column: int, node: Node, buck
     return Split(best_score, column, best_rank)
 
 
-@in_place
+@folded
 def _partition(columns: Columns, split: Split, rows: NDArray[np.int32], size: int) -> tuple[int, float]:
     """Reorder a node's rows as ranger does. Returns how many go left, and the threshold."""
-    left, right, row = 0, size - 1, np.int64(rows[0])
+    left, right, row = 0, size - 1, int64(rows[0])
     last_left, first_right = 0, 2**63 - 1
     while left <= right:
-        rank = np.int64(columns.ranks[row * columns.width + split.column])
+        rank = int64(columns.ranks[row * columns.width + split.column])
         goes_left = rank <= split.rank
         last_left = max(last_left, choose(goes_left, rank << 32 | row, 0))
         first_right = min(first_right, choose(goes_left, first_right, rank << 32 | row))
         following = choose(goes_left, rows[left + 1], rows[right])
         rows[choose(goes_left, left, right)] = row
-        left, right, row = left + goes_left, right - (not goes_left), np.int64(following)
+        left, right, row = left + goes_left, right - (not goes_left), int64(following)
     below = value_at(columns, last_left & LOW_HALF, split.column)
     above = value_at(columns, first_right & LOW_HALF, split.column)
     middle = below / 2 + above / 2
@@ -140,7 +137,7 @@ def _grow(tree: Tree, grove: Grove, sorter: Sorter, columns: Columns, limits: Li
         if node == depth_end:
             depth, depth_end = depth + 1, nodes
         start, end = grove.bounds[2 * node], grove.bounds[2 * node + 1]
-        rows, size = offset(grove.rows, start), np.int64(end - start)
+        rows, size = offset(grove.rows, start), int64(end - start)
         draw_candidates(state, columns.width, grove.libcxx, grove.pool, grove.chosen, limits.columns)
         total, varies = 0.0, False
         for i in range(size):
@@ -152,8 +149,8 @@ def _grow(tree: Tree, grove: Grove, sorter: Sorter, columns: Columns, limits: Li
         tree.value[node] = grove.targets[0] if may_split and not varies else total / size
         best = Split(-1.0, 0, 0)
         for k in range(limits.columns if may_split and varies else 0):
-            column = np.int64(grove.chosen[k])
-            if columns.levels[column] <= _LEVELS_PER_ROW * size:
+            column = int64(grove.chosen[k])
+            if columns.levels[column] <= size:
                 split = _best_by_tally(grove, columns, column, Node(rows, size, total), limits.leaf_rows)
             else:
                 keys = sort_rows(sorter, columns, column, rows, size)

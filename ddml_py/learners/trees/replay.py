@@ -11,7 +11,7 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, offset
+from ddml_py.learners.trees.intrinsics import choose, int64, offset
 from ddml_py.learners.trees.scaling import GAP
 from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_keys
 from ddml_py.learners.trees.splits import impurity, score_of
@@ -52,7 +52,7 @@ def _sort(
     size, rows = node.end - node.start, offset(space.rows, (node.depth & 1) * space.capacity)
     for i in range(size):
         member = entries[i] & LOW_HALF
-        sorter.keys[i] = np.int64(columns.ranks[rows[member] * columns.width + column]) << 32 | member
+        sorter.keys[i] = int64(columns.ranks[rows[member] * columns.width + column]) << 32 | member
     if columns.levels[column] < columns.rows:
         _partition_long_ranges(sorter.keys, size, offset(entries, size))
     _read_column(space, columns, node, column, sort_keys(sorter, size, columns.levels[column]), entries)
@@ -90,7 +90,7 @@ def _read_column(
 @in_place
 def replay_split(
     space: Workspace,
-    sorter: Sorter,
+    sorter: Any,
     columns: Columns,
     node: Any,
     chosen: int,
@@ -105,20 +105,18 @@ def replay_split(
     best_column, best_count, best_score, threshold = 0, 0, -np.inf, 0.0
     for k in range(chosen):
         _sort(space, sorter, columns, node, space.chosen[k], entries)
-        done, left = np.int64(0), (0.0, 0.0)
+        done, left = int64(0), (0.0, 0.0)
         for count in range(leaf_rows, size - leaf_rows + 1):
             below, above = value_in(entries, count - 1), value_in(entries, count)
             if above > below + GAP:
                 done, left = count, _advance(sums, entries, node, done, count, left)
-                score = score_of(
-                    left[0], left[1], node.total - left[0], node.weight - left[1], np.bool_(False)
-                )
+                score = score_of(left[0], left[1], node.total - left[0], node.weight - left[1], False)
                 if score > best_score:
                     best_column, best_count, best_score = space.chosen[k], count, score
                     threshold = below / 2.0 + above / 2.0
     if best_count == 0:
         return best_column, best_count, threshold
-    _read_column(space, columns, node, np.int64(best_column), entries, entries)
+    _read_column(space, columns, node, int64(best_column), entries, entries)
     placed, end = 0, size
     while placed < end:
         goes_left = value_in(entries, placed) <= threshold
@@ -135,7 +133,6 @@ def replay_impurities(
 ) -> tuple[float, float]:
     """The children's variances, the right one's by subtraction, so that a pure child may seem impure."""
     sums = offset(space.sums, (node.depth & 1) * 2 * space.capacity)
-    total, weight = _advance(sums, entries, node, np.int64(0), count, (0.0, 0.0))
-    gini = np.bool_(False)
-    right = impurity(node.total - total, node.weight - weight, node.squares - left_squares, gini)
-    return impurity(total, weight, left_squares, gini), right
+    total, weight = _advance(sums, entries, node, int64(0), count, (0.0, 0.0))
+    right = impurity(node.total - total, node.weight - weight, node.squares - left_squares, False)
+    return impurity(total, weight, left_squares, False), right

@@ -5,14 +5,14 @@ Ordinary data is left as it is, so that it keeps scikit-learn's digits.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray
 
-GAP = np.float32(1e-7)
+GAP: Any = np.float32(1e-7)
 """No split falls between values that are this close."""
 
 FEWEST_STEPS = 2**12

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
-from ddml_py.jit import in_place, inlined
+from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import VECTOR, count_below, offset
+from ddml_py.learners.trees.intrinsics import VECTOR, count_below, int64, offset
 
 LOW_HALF = 0xFFFFFFFF
+LOOKAHEAD = 64
+"""A scan prefetches for the entry this far ahead, so arrays of entries are this much longer."""
 
 _PLACE_BITS = 7
 _FEW_ROWS = 2**_PLACE_BITS
@@ -27,14 +29,16 @@ class Sorter(NamedTuple):
 
 def empty_sorter(capacity: int) -> Sorter:
     """Room to sort up to `capacity` rows."""
-    return Sorter(np.empty(2 * capacity, np.int64), np.empty(2**_WIDEST_DIGIT, np.int32), capacity)
+    return Sorter(
+        np.empty(2 * capacity + LOOKAHEAD, np.int64), np.empty(2**_WIDEST_DIGIT, np.int32), capacity
+    )
 
 
-@inlined
+@folded
 def sort_rows(sorter: Sorter, columns: Columns, column: int, rows: NDArray[np.int32], count: int) -> IntArray:
     """The sorted keys of some rows, with each one's place in `rows` as the low half."""
     for i in range(count):
-        sorter.keys[i] = np.int64(columns.ranks[rows[i] * columns.width + column]) << 32 | i
+        sorter.keys[i] = int64(columns.ranks[rows[i] * columns.width + column]) << 32 | i
     return sort_keys(sorter, count, columns.levels[column])
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import folded, in_place, inlined, summing
+from ddml_py.jit import folded, in_place, summing
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, keep_loops_rolled, offset
+from ddml_py.learners.trees.intrinsics import choose, offset, prefetch
 from ddml_py.learners.trees.scaling import GAP
-from ddml_py.learners.trees.sorting import LOW_HALF, Sorter, sort_rows
+from ddml_py.learners.trees.sorting import LOOKAHEAD, LOW_HALF, Sorter, sort_rows
 from ddml_py.learners.trees.tree import value_at
 from ddml_py.learners.trees.workspace import Workspace, entry, flags_of, lane_of, value_in
 
@@ -18,6 +18,7 @@ ROUNDING = 2.0**-38
 
 _FEW_ROWS = 48
 _LONG_RUN = 10
+"""With this many members to each value, a branch at each change of value is cheaper than the arithmetic."""
 _TIE = 2.0**-49
 
 
@@ -33,7 +34,7 @@ class Scoring(NamedTuple):
     """
 
 
-@inlined
+@folded
 def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> bool:
     bit = space.dummies.bit[column]
     if bit >= 0:
@@ -51,13 +52,12 @@ def _is_constant(space: Workspace, columns: Columns, node: Any, column: int) -> 
     return highest <= lowest + GAP
 
 
-@in_place
+@folded
 def draw_columns(space: Workspace, columns: Columns, node: Any, wanted: int, state: int) -> tuple[int, int]:
     """Draw the columns that a node tries into `space.chosen`. Returns their count and the generator's state.
 
     Constant columns use up draws too. Those newly found are added to the node's, for its children.
     """
-    keep_loops_rolled()
     for word in range(space.dummies.words):
         flags, mixed = flags_of(space, word, node.depth), 0
         for place in range(node.start, node.end):
@@ -101,19 +101,18 @@ def _sort_now(space: Workspace, sorter: Sorter, columns: Columns, node: Any, col
     return keys
 
 
-@inlined
-def _entries(space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int) -> IntArray:
-    if columns.presorted:
+@folded
+def _entries(space: Workspace, sorter: Sorter | None, columns: Columns, node: Any, column: int) -> IntArray:
+    if sorter is None:
         return offset(lane_of(space, column, node.depth), node.start)
     return _sort_now(space, sorter, columns, node, column)
 
 
-@in_place
+@folded
 def split_order(
-    space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int, count: int
+    space: Workspace, sorter: Sorter | None, columns: Columns, node: Any, column: int, count: int
 ) -> tuple[IntArray, float]:
     """Entries of the node's members, with the `count` that go left first, and the threshold between them."""
-    keep_loops_rolled()
     bit = space.dummies.bit[column]
     if bit < 0:
         entries = _entries(space, sorter, columns, node, column)
@@ -121,9 +120,9 @@ def split_order(
     flags, left, right = flags_of(space, bit >> 6, node.depth), 0, count
     for place in range(node.start, node.end):
         high = flags[place] >> (bit & 63) & 1
-        sorter.keys[choose(high == 1, right, left)] = place
+        space.parted[choose(high == 1, right, left)] = place
         left, right = left + 1 - high, right + high
-    return sorter.keys, space.dummies.midpoints[column]
+    return space.parted, space.dummies.midpoints[column]
 
 
 @folded
@@ -156,12 +155,11 @@ def _flagged_sums(sums: FloatArray, flags: IntArray, mask: int, size: int) -> tu
     return total, weight, count
 
 
-@in_place
+@folded
 def _scan_few(
     sums: FloatArray, entries: IntArray, node: Any, leaf_rows: int, gini: bool, tie: float, best: float
 ) -> tuple[float, int]:
     """Score every split, without a branch: in a small node, a better one turns up too often to predict."""
-    keep_loops_rolled()
     total, weight = node.total, node.weight
     left_total, left_weight, count = 0.0, 0.0, 0
     for i in range(leaf_rows - 1):
@@ -194,6 +192,7 @@ def _scan_many(
     bar = ((best + weight * node.impurity) * weight / 2 if gini else best * weight - total * total) - slack
     left_total, left_weight, count = 0.0, 0.0, 0
     for i in range(node.end - node.start - leaf_rows):
+        prefetch(sums, 2 * (entries[i + LOOKAHEAD] & LOW_HALF))
         member = entries[i] & LOW_HALF
         left_total += sums[2 * member]
         left_weight += sums[2 * member + 1]
@@ -211,10 +210,10 @@ def _scan_many(
     return best, count
 
 
-@in_place
+@folded
 def best_split(
     space: Workspace,
-    sorter: Sorter,
+    sorter: Sorter | None,
     columns: Columns,
     node: Any,
     chosen: int,
@@ -222,7 +221,6 @@ def best_split(
     scoring: Scoring,
 ) -> tuple[int, int]:
     """The best of the chosen columns, and how many members go left: 0 if there is no valid split."""
-    keep_loops_rolled()
     size, gini = node.end - node.start, scoring.gini
     sums = offset(space.sums, (node.depth & 1) * 2 * space.capacity)
     tie = 0.0 if scoring.exact else _TIE * np.sqrt(size) * (node.weight if gini else node.squares)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
+from ddml_py.learners.trees.intrinsics import int64
 
 LEAF = 0
 """The `left` of a node without children. Node 0 is the root, which is nobody's child."""
@@ -56,7 +57,7 @@ def find_leaves(tree: Tree, columns: Columns, rows: IntArray, count: int, leaves
             for i in range(size):
                 place = tree.moving[i]
                 node = leaves[place]
-                value = value_at(columns, rows[place], tree.column[node])
+                value = value_at(columns, rows[place], int64(tree.column[node]))
                 child = tree.left[node] + (value > tree.value[node])
                 leaves[place] = child
                 tree.moving[kept] = place

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import folded, in_place, inlined
+from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns, Dummies
-from ddml_py.learners.trees.intrinsics import as_floats, offset
-from ddml_py.learners.trees.sorting import Sorter, empty_sorter
+from ddml_py.learners.trees.intrinsics import as_floats, int64, offset
+from ddml_py.learners.trees.sorting import LOOKAHEAD, Sorter, empty_sorter
 from ddml_py.learners.trees.tree import Tree, empty_tree
 
 _HIGH_HALF = int(sys.byteorder == "little")
@@ -51,6 +51,8 @@ class Workspace(NamedTuple):
     """The members' dummies: both halves for one word, then for the next."""
     mixed: IntArray
     """By word, the dummies that vary in the current node."""
+    parted: IntArray
+    """The members of a node that a dummy splits, those that go left first."""
     lanes: IntArray
     places: NDArray[np.int32]
     """The place of each row in the root, or -1; during a split, the new place of each member."""
@@ -72,7 +74,8 @@ class Room(NamedTuple):
 
     tree: Tree
     space: Workspace
-    sorter: Sorter
+    sorter: Sorter | None
+    """None if the columns are presorted, which leaves the sorting out of the compiled kernel."""
     columns: Columns
 
 
@@ -80,12 +83,8 @@ def empty_room(columns: Columns, dummies: Dummies, most_members: int, max_depth:
     """Room for trees on up to `most_members` distinct rows."""
     most_depth = int(max_depth or most_members)
     tree = empty_tree(min(most_members, 2 ** min(most_depth, 32)))
-    return Room(
-        tree,
-        _empty_workspace(columns, dummies, most_members, most_depth),
-        empty_sorter(most_members),
-        columns,
-    )
+    space = _empty_workspace(columns, dummies, most_members, most_depth)
+    return Room(tree, space, None if columns.presorted else empty_sorter(most_members), columns)
 
 
 def _empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_depth: int) -> Workspace:
@@ -96,7 +95,8 @@ def _empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most
         rows=np.empty(2 * capacity, np.int32),
         flags=np.empty(2 * capacity * dummies.words, np.int64),
         mixed=np.empty(dummies.words, np.int64),
-        lanes=np.empty((columns.width + 1) * capacity if columns.presorted else 0, np.int64),
+        parted=np.empty(capacity if dummies.words else 0, np.int64),
+        lanes=np.empty((columns.width + 1) * capacity + LOOKAHEAD if columns.presorted else 0, np.int64),
         places=np.empty(max(columns.rows, capacity), np.int32),
         shuffled=np.empty(columns.width, np.int64),
         constants=np.empty(columns.width, np.int64),
@@ -109,24 +109,24 @@ def _empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most
 
 
 @folded
-def entry(value: np.float32, place: int) -> int:
+def entry(value: float, place: int) -> int:
     """An entry of a lane."""
-    return np.int64(np.float32(value).view(np.int32)) << 32 | place
+    return int64(np.float32(value).view(np.int32)) << 32 | place
 
 
 @folded
-def value_in(entries: IntArray, place: int) -> np.float32:
+def value_in(entries: IntArray, place: int) -> float:
     """The value in one of a lane's entries."""
     return as_floats(entries)[2 * place + _HIGH_HALF]
 
 
-@inlined
+@folded
 def lane_of(space: Workspace, column: int, depth: int) -> IntArray:
     """A column's lane for the nodes at this depth."""
     return offset(space.lanes, (column + (depth & 1)) * space.capacity)
 
 
-@inlined
+@folded
 def flags_of(space: Workspace, word: int, depth: int) -> IntArray:
     """One word of the dummies of the members at this depth."""
     return offset(space.flags, (2 * word + (depth & 1)) * space.capacity)
@@ -150,7 +150,7 @@ def fill_root(
         space.places[train[i]] = members | (counts - 1)
         members += counts
     for word in range(space.dummies.words):
-        flags = flags_of(space, word, 0)
+        flags = offset(space.flags, 2 * word * space.capacity)
         for place in range(members):
             flags[place] = space.dummies.flags[word * columns.rows + space.rows[place]]
     for k in range(space.dummies.other_count if columns.presorted else 0):
@@ -161,6 +161,6 @@ def fill_root(
         filled = 0
         for i in range(columns.rows):
             place = space.places[order[i]]
-            lane[filled] = entry(values[order[i]], np.int64(place))
+            lane[filled] = entry(values[order[i]], int64(place))
             filled += place >= 0
     return members
