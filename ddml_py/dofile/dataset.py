@@ -124,17 +124,15 @@ class Dataset:
                 f"The data has several columns named {frame.columns[frame.columns.duplicated()][0]}."
             )
         # pandas copies `attrs` into each column that it hands out.
-        for name, series in pd.DataFrame(frame, copy=False).items():
+        frame = pd.DataFrame(frame, copy=False)
+        floats = _float_columns(frame)
+        for at, name in enumerate(frame.columns):
             named = dict(value_labels.get(name, {}))
-            if (
-                isinstance(series.dtype, pd.CategoricalDtype)
-                and series.cat.categories.inferred_type == "string"
-            ):
-                named = dict(enumerate(series.cat.categories, 1))
-                series = (series.cat.codes.astype("Int32") + 1).replace(0, pd.NA)
+            if at not in floats:
+                series, named = _as_codes(frame.iloc[:, at], named)
             if named:
                 data.value_labels[str(name)] = named
-            values, storage = _column(series)
+            values, storage = floats.get(at) or _column(series)
             if storage != "str" and types.get(name) in INTEGER_RANGES:
                 storage = promoted(types[name], values)
                 storage = "double" if storage == "float" else storage
@@ -241,16 +239,38 @@ class Dataset:
     def frame(
         self, names: Iterable[str] | None = None, extra: dict[str, Column] | None = None
     ) -> pd.DataFrame:
-        """The data as pandas sees it, with Stata's labels in `attrs`. It shares memory: never write to it."""
+        """The data as pandas sees it, with Stata's labels in `attrs`."""
         chosen = {name: self.variables[name] for name in (self.variables if names is None else names)}
-        columns = {
-            name: np.where(old.values == "", None, old.values) if old.is_text else old.values  # type: ignore[call-overload]
-            for name, old in chosen.items()
-        }
-        frame = pd.DataFrame(columns | (extra or {}), index=pd.RangeIndex(self.size), copy=False)
+        columns = {name: old.values for name, old in chosen.items()} | (extra or {})
+        # One block in column order, which the estimators can use without another copy.
+        numbers = [name for name, values in columns.items() if values.dtype != object]
+        block = np.array([columns[name] for name in numbers]).reshape(len(numbers), self.size)
+        frame = pd.DataFrame(block.T, columns=numbers, copy=False)
+        if len(numbers) < len(columns):
+            texts = {name: x for name, x in columns.items() if x.dtype == object}
+            table = pd.DataFrame(texts, index=frame.index, dtype=object)
+            frame = pd.concat([frame, table.where(table != "", None)], axis=1)[list(columns)]
         frame.attrs["variable_labels"] = {name: old.label for name, old in chosen.items() if old.label}
         frame.attrs["value_labels"] = {name: labels for name in chosen if (labels := self.labelled(name))}
         return frame
+
+
+def _float_columns(frame: pd.DataFrame) -> dict[int, tuple[Column, str]]:
+    """The columns of plain floats by position, fetched all at once."""
+    types = {np.dtype("float32"): "float", np.dtype("float64"): "double"}
+    found = {at: types[dtype] for at, dtype in enumerate(frame.dtypes) if dtype in types}
+    chosen = frame if len(found) == frame.shape[1] else frame.iloc[:, list(found)]
+    block = np.array(chosen.to_numpy(float).T, order="C")
+    block[np.isinf(block)] = np.nan
+    return {at: (values, found[at]) for at, values in zip(found, block, strict=True)}
+
+
+def _as_codes(series: pd.Series, labels: dict[float, str]) -> tuple[pd.Series, dict[float, str]]:
+    """Categories of text become labelled codes from 1, as pandas makes them of Stata's."""
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.inferred_type == "string":
+        codes = (series.cat.codes.astype("Int32") + 1).replace(0, pd.NA)
+        return codes, dict(enumerate(series.cat.categories, 1))
+    return series, labels
 
 
 def _column(series: pd.Series) -> tuple[Column, str]:

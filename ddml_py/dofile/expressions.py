@@ -133,11 +133,18 @@ class Scope:
             return math.pi if name == "_pi" else 1.0
         if name == "_rc":
             return session.stored("c", "rc")
-        if not session.has_variable(name):
-            if name in session.scalars:
-                return session.scalars[name]
-            if name in session.matrices:
+        if name in session.scalars or name in session.matrices:
+            # As in Stata, even the start of a variable's name comes before a scalar.
+            variables = {} if session.rehearsal else session.data.variables
+            shadowed = name in variables or sum(each.startswith(name) for each in variables) == 1
+            if name in session.matrices and not (shadowed and np.ndim(self.rows)):
                 return session.matrices[name]
+            if not shadowed:
+                return session.scalars[name]
+            if name in session.scalars:
+                session.note(
+                    f"As in Stata, {name} means a variable here. Write scalar({name}) for the scalar."
+                )
         return self._at_rows(session.data[name].values)
 
     def _at_rows(self, column: Column) -> Value:
@@ -217,6 +224,8 @@ class Scope:
             if name == "nullmat":
                 return Matrix(np.zeros((0, 0)), (), ())
         arguments = [self.value(node) for node in nodes]
+        if name in FUNCTIONS and FUNCTIONS[name].kinds[0] == "m" and nodes[0].data == "name":
+            arguments[0] = self.session.matrices.get(nodes[0].children[0], arguments[0])
         if name in _DRAWS:
             return Function("n+", lambda *given: self._draw(name, *given))(arguments)
         if name == "sum":

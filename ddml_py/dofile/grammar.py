@@ -9,6 +9,7 @@ from ddml_py.dofile.errors import MAX_BRACKETS, DoFileError, LimitError
 from ddml_py.dofile.words import mask_quotes, unquote
 
 Node = Tree[Token]
+_PLAIN = re.compile(r" *([0-9]+) *")
 
 # Operators of one rank form a flat chain, so only brackets make a tree deep.
 _GRAMMAR = r"""
@@ -68,6 +69,8 @@ def _parser() -> Lark:
 
 @lru_cache(maxsize=1024)
 def parse(text: str, start: str = "expression") -> Node:
+    if plain := _PLAIN.fullmatch(text):  # Loop counters make a new text in every pass.
+        return Tree("number", [Token("NUMBER", plain.group(1))])
     masked = _checked(text)
     try:
         tree = _parser().parse(masked, start)
@@ -86,7 +89,8 @@ def parse(text: str, start: str = "expression") -> Node:
 def leading_expression(text: str) -> tuple[str, str]:
     """The longest expression that the text begins with, and the rest."""
     try:
-        _parser().parse(_checked(text), "expression")
+        if not _PLAIN.fullmatch(text):
+            _parser().parse(_checked(text), "expression")
     except UnexpectedInput as error:
         at = _stop(error, text) or len(text)
         return text[:at], text[at:]

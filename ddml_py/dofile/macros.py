@@ -137,7 +137,11 @@ def _local(session: Session, inner: str) -> str:
 
 
 def increment(session: Session, name: str, sign: str) -> None:
-    session.locals[name] = assigned(session, f"= {session.locals.get(name, '')} {sign[0]} 1")
+    text = session.locals.get(name, "")
+    if re.fullmatch("[0-9]{1,15}", text):
+        session.locals[name] = str(int(text) + int(f"{sign[0]}1"))
+    else:
+        session.locals[name] = assigned(session, f"= {text} {sign[0]} 1")
 
 
 def assigned(session: Session, text: str) -> str:

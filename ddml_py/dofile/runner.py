@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ddml_py.dofile.commands.programs import set_arguments
+from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import LimitError
 from ddml_py.dofile.interpreter import Interpreter
 from ddml_py.dofile.lines import read_statements
@@ -28,20 +30,22 @@ class DoResult:
     """What a do-file leaves behind."""
 
     log: str
-    data: pd.DataFrame
+    dataset: Dataset
     fit: Any
     """The last estimation, as its formula call would return it; None if there was none."""
     stored: dict[str, Any]
     """The fits kept by `estimates store` and `eststo`."""
     notes: tuple[str, ...]
 
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        return self.dataset.frame()
+
     def __str__(self) -> str:
         return self.log
 
     def __repr__(self) -> str:
-        return (
-            f"<DoResult: .log, .data ({len(self.data):,} rows), .fit, .stored ({len(self.stored)}), .notes>"
-        )
+        return f"<DoResult: .log, .data ({self.dataset.size:,} rows), .fit, .stored ({len(self.stored)}), .notes>"
 
 
 class Step(NamedTuple):
@@ -168,7 +172,7 @@ def run_do(
         Interpreter(session).run_file(statements)
         return DoResult(
             log="".join(session.output.pieces),
-            data=session.data.frame().copy(),
+            dataset=session.data,
             fit=session.estimates and session.estimates.fit,
             stored={name: posted.fit for name, posted in session.stored_estimates.items()},
             notes=tuple(f"{place}: {note}" for place, note in session.output.notes),

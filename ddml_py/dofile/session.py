@@ -169,9 +169,6 @@ class Session:
         if self.rehearsal and self.rehearsal.minds_files:
             self.paths.promise(name, replace)
 
-    def has_variable(self, name: str) -> bool:
-        return not self.rehearsal and name in self.data.variables
-
     @property
     def locals(self) -> dict[str, str]:
         return self.activations[-1].locals

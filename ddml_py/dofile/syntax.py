@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
 from ddml_py.arrays import BoolArray
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, NeedsData, Unsupported
@@ -75,7 +75,7 @@ def typed_options(text: str) -> Iterator[tuple[str, str | None]]:
         yield option.group(1), text[start + 1 : end - 1].strip() if option.group(2) else None
 
 
-@cache
+@lru_cache(maxsize=256)
 def option_table(declared: str) -> dict[tuple[str, bool], str]:
     """Full names by (spelling, has brackets). `Robust` is a flag, `CLuster()` takes a value, `se(?)` may."""
     table: dict[tuple[str, bool], str] = {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from ddml_py.dofile.errors import MAX_VARIABLES, DoFileError, check_limit
 from ddml_py.dofile.panel import operators, shifted
 from ddml_py.dofile.words import NAME, check_name, numlist
 from ddml_py.errors import FormulaError
-from ddml_py.formula.terms import Term
+from ddml_py.formula.terms import Term, plain_term
 from ddml_py.formula.varlist import expand
 
 _SHIFTED = re.compile(
@@ -20,20 +21,24 @@ _SHIFTED = re.compile(
 )
 
 
+@lru_cache(maxsize=2)
+def _headings(names: tuple[str, ...]) -> pd.DataFrame:
+    return pd.DataFrame(np.empty((0, len(names))), columns=names)
+
+
 def terms(data: Dataset, text: str, extra: Iterable[str] = ()) -> tuple[Term, ...]:
-    names = [*data.variables, *extra]
+    typed = text.split()
+    if all(name in data.variables for name in typed):
+        return tuple(map(plain_term, typed))
     try:
-        return expand(text, pd.DataFrame(np.empty((0, len(names))), columns=names), stata=True)
+        return expand(text, _headings((*data.variables, *extra)), stata=True)
     except FormulaError as error:
         raise DoFileError(str(error), 111) from None
 
 
 def variable_names(data: Dataset, text: str) -> list[str]:
     """The variables of a list that may have ranges, wildcards and abbreviations, but no operators."""
-    typed = text.split()
-    if all(name in data.variables for name in typed):
-        return typed
-    if typed == ["_all"]:
+    if text.strip() == "_all":
         return list(data.variables)
     found = terms(data, text)
     if special := [term.name for term in found if not term.plain]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from ddml_py.dofile.errors import MAX_PASSES, UNKNOWN, DoFileError, NeedsData, check_limit
 
@@ -110,6 +111,7 @@ def first_word(text: str) -> tuple[str, str]:
     return name.group(), text[name.end() :].strip()
 
 
+@lru_cache(maxsize=4096)
 def spellings(pattern: str) -> list[str]:
     """Every way to type a word whose capitals are its shortest form, as in Stata's manuals: `REGress`."""
     capitals = re.match(r"[A-Z0-9_]*[A-Z]", pattern)
