@@ -39,6 +39,8 @@ def test_equals_scikit_learn(kind, case):
     train = np.flatnonzero(rng.random(rows) < 0.8)
     job = Job(make_target(rng, x, kind), train, rng.permutation(rows), seed=int(rng.integers(2**32)))
     options = {"n_estimators": 18 if case == 0 else 4, **OPTIONS[case % len(OPTIONS)]}
+    if isinstance(options.get("max_samples"), float):
+        pytest.importorskip("sklearn", minversion="1.9", reason="older forests round the size of the sample")
     ours = predicted(Forest(classify=kind == "class", **options), x, job)
     np.testing.assert_array_equal(ours, reference(x, job, kind == "class", **options))
 
