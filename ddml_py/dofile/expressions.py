@@ -39,6 +39,10 @@ _STATAS_OWN_DRAWS = ("runiform", "uniform")
 @lru_cache(maxsize=1024)
 def compiled(text: str, start: str = "expression") -> Node:
     """The expression's tree, once every function in it is known to exist."""
+    if "\ufffd" in text:
+        raise Unsupported(
+            "This line is not UTF-8 text, so its strings would match nothing. Save the file as UTF-8."
+        )
     tree = parse(text, start)
     for node in tree.find_data("call"):
         name, count = str(node.children[0]), len(node.children) - 1

@@ -78,7 +78,7 @@ class Interpreter:
         """Run statements as a do-file does, echoing each."""
         try:
             for statement in statements:
-                self.session.say(_echo(statement))
+                self.session.say(statement.echo())
                 self.run(statement)
                 if statement.text:
                     self.session.say()
@@ -103,7 +103,7 @@ class Interpreter:
         except Skipped as skipped:
             verdict, reason = "skip", str(skipped)
             session.note(f"Skipped: {reason}")
-        except (DDMLError, OSError, MemoryError) as failure:
+        except (DDMLError, OSError, MemoryError, RecursionError) as failure:
             error = statement.located(self._as_dofile_error(failure))
             caught_later = self.session.captures and not isinstance(error, Unsupported)
             if not session.rehearsal or caught_later or isinstance(error, LimitError):
@@ -117,6 +117,8 @@ class Interpreter:
     def _as_dofile_error(self, failure: Exception) -> DoFileError:
         if isinstance(failure, DoFileError):
             return failure
+        if isinstance(failure, RecursionError):
+            return LimitError("Blocks and brackets together are nested more than Python can follow.")
         if isinstance(failure, MemoryError):
             return LimitError("The command needs more memory than this computer has.")
         if self.session.captures:  # Stata might have gone through with it.
@@ -275,12 +277,8 @@ class Interpreter:
             raise Exit
 
     def _with_quiet(self, quiet: bool, text: str, statement: Statement) -> None:
-        output = self.session.output
-        before, output.quiet = output.quiet, quiet
-        try:
+        with self.session.output.silenced(quiet):
             self._line(text.removeprefix(":").strip(), statement)
-        finally:
-            output.quiet = before
 
     def _capture(self, text: str, statement: Statement) -> None:
         self.session.captures += 1
@@ -306,14 +304,9 @@ class Interpreter:
             raise DoFileError("by needs a colon before its command.")
         by = sorted_by(self.session, head, sort)
         word, rest = first_word(inner)
-        output = self.session.output
-        before = output.quiet
-        try:
-            if word in spellings("QUIetly"):
-                output.quiet, inner = True, rest
-            self._line(inner, statement, by)
-        finally:
-            output.quiet = before
+        quiet = word in spellings("QUIetly")
+        with self.session.output.silenced(quiet or self.session.output.quiet):
+            self._line(rest if quiet else inner, statement, by)
 
     def _simulate(self, text: str, statement: Statement) -> None:
         head, _, inner = partition(text, ":")
@@ -333,7 +326,7 @@ class Interpreter:
 
     @contextmanager
     def _activation(self, arguments: str) -> Iterator[Activation]:
-        """New local macros. Temporary things vanish at the end, and preserved data comes back."""
+        """The run of a program or do-file, with local macros of its own."""
         session, activation = self.session, Activation()
         self._count_pass()
         session.activations.append(activation)
@@ -345,15 +338,7 @@ class Interpreter:
             pass
         finally:
             self.loops, self.after_if = loops, False
-            session.activations.pop()
-            session.loaded = activation.preserved or session.loaded
-            for name in activation.temporary:
-                for space in (
-                    session.scalars,
-                    session.matrices,
-                    session.loaded.variables if session.loaded else {},
-                ):
-                    space.pop(name, None)
+            session.end_activation()
 
     def _program(self, definition: Statement, arguments: str) -> None:
         with self._activation(arguments) as activation:
@@ -375,22 +360,10 @@ class Interpreter:
             self._count_pass()
             self.run_file(statements)
             return
-        output = self.session.output
-        before, output.quiet = output.quiet, output.quiet or kind == "run"
-        data = self.session.loaded
-        try:
+        session, data = self.session, self.session.loaded
+        with session.output.silenced(session.output.quiet or kind == "run"):
             with self._activation(" ".join(arguments)):
                 self.run_file(statements)
-            if data is not None and self.session.loaded is not data:
-                self.session.activations[-1].displaced = Displaced(data, self.session.loaded, source.name)
-            self.session.say("end of do-file")
-        finally:
-            output.quiet = before
-
-
-def _echo(statement: Statement) -> str:
-    lines = [f". {statement.source}"]
-    lines += [
-        f"{number:>3}. {inner.source}" for number, inner in enumerate(statement.flattened(), 1) if number > 1
-    ]
-    return "\n".join(line.replace("\n", "\n> ") for line in lines)
+            session.say("end of do-file")
+        if data is not None and session.loaded is not data:
+            session.activations[-1].displaced = Displaced(data, session.loaded, source.name)

@@ -40,6 +40,15 @@ class Statement:
         for inner in (*(self.body or ()), *self.closing):
             yield from inner.flattened()
 
+    def echo(self) -> str:
+        """The statement as a log shows it."""
+        first, *inner = self.flattened()
+        lines = [
+            f". {first.source}",
+            *(f"{number:>3}. {each.source}" for number, each in enumerate(inner, 2)),
+        ]
+        return "\n".join(line.replace("\n", "\n> ") for line in lines)
+
     def located(self, error: DoFileError) -> DoFileError:
         """The error, pointing here unless it already points at a statement further in."""
         error.statement = error.statement or self

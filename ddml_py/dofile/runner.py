@@ -45,7 +45,7 @@ class DoResult:
         return self.log
 
     def __repr__(self) -> str:
-        return f"<DoResult: .log, .data ({self.dataset.size:,} rows), .fit, .stored ({len(self.stored)}), .notes>"
+        return f"<DoResult: log, data ({self.dataset.size:,} rows), fit, stored ({len(self.stored)}), notes>"
 
 
 class Step(NamedTuple):
@@ -102,6 +102,11 @@ def open_session(
         session = Session(output, paths, rehearsal)
         session.supplied = data
         yield session
+
+
+def _write(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
 
 
 def script_path(path: PathLike) -> Path:
@@ -166,7 +171,7 @@ def run_do(
         return report
     script = script_path(path)
     statements = read_statements(read_text(script), script.name)
-    with open_session(script, data, data_dir, None if quiet else sys.stdout.write) as session:
+    with open_session(script, data, data_dir, None if quiet else _write) as session:
         session.engine = engine
         _pass_arguments(session, arguments)
         Interpreter(session).run_file(statements)

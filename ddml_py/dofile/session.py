@@ -5,7 +5,8 @@ import re
 import string
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,6 +76,14 @@ class Output:
     def say(self, text: str = "", end: str = "\n") -> None:
         if not self.quiet:
             self.show(text, end)
+
+    @contextmanager
+    def silenced(self, quiet: bool) -> Iterator[None]:
+        before, self.quiet = self.quiet, quiet
+        try:
+            yield
+        finally:
+            self.quiet = before
 
     def note(self, text: str) -> None:
         if (self.place, text) not in self.notes:
@@ -160,6 +169,14 @@ class Session:
         self.temporaries += 1
         self.activations[-1].temporary.append(f"__{self.temporaries:06X}")
         return self.activations[-1].temporary[-1]
+
+    def end_activation(self) -> None:
+        """Temporary things vanish, and preserved data comes back."""
+        activation = self.activations.pop()
+        self.loaded = activation.preserved or self.loaded
+        for space in (self.scalars, self.matrices, self.loaded.variables if self.loaded else {}):
+            for name in activation.temporary:
+                space.pop(name, None)
 
     def need_data(self) -> None:
         if self.rehearsal:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ddml_py import DDMLError
+from ddml_py import DDMLError, run_do
 from ddml_py.dofile import interpreter
 from ddml_py.dofile.check import check_log
 from ddml_py.dofile.commands.registry import COMMANDS
@@ -97,6 +97,12 @@ def test_a_runaway_script_ends_with_a_message(run, script, monkeypatch):
     monkeypatch.setattr(interpreter, "MAX_PASSES", 5000)
     with pytest.raises(DDMLError, match=r"limit of|nested more than"):
         run(script)
+
+
+def test_text_in_another_encoding_may_be_a_comment_but_not_a_test(panel):
+    Path("old.do").write_bytes('* 北京\ncount\nkeep if "北京" != ""'.encode("gbk"))
+    with pytest.raises(DDMLError, match="line 3: This line is not UTF-8"):
+        run_do("old.do", panel, quiet=True)
 
 
 def test_long_flat_expressions_are_no_runaway(shown):

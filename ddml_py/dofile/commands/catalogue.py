@@ -15,6 +15,7 @@ from ddml_py.dofile.commands import (  # noqa: F401
     listing,
     logit,
     matrices,
+    outreg,
     postestimation,
     programs,
     pystacked,

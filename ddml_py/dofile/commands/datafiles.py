@@ -117,7 +117,7 @@ def _delimiter(options: dict[str, str], first_line: str) -> str:
 def _delimited(source: Path | str, options: dict[str, str]) -> Dataset:
     stored = source.read_bytes() if isinstance(source, Path) else download(source).read()
     try:
-        text = stored.decode(unquote(options.get("encoding", "utf-8")), "replace").lstrip("\ufeff")
+        text = stored.decode(unquote(options.get("encoding", "utf-8")), "backslashreplace").lstrip("\ufeff")
         delimiter = _delimiter(options, text[: text.find("\n")])
         header = next(csv.reader(io.StringIO(text, None), delimiter=delimiter))
         unnamed = "nonames" in (*options, options.get("varnames")) or (
@@ -230,7 +230,9 @@ def save(session: Session, call: Call) -> None:
     else:
         with session.paths.writing(name, replace) as draft:
             _write_dta(data, draft)
-        session.held_data[path] = data.copy()  # It keeps what pandas cannot write, such as the panel.
+        session.held_data.pop(path, None)
+        if data.panel or data.time:  # pandas cannot write these to the file.
+            session.held_data[path] = data.copy()
     session.say(f"file {name} saved")
 
 

@@ -1,25 +1,23 @@
-"""`esttab`, `estout`, `estimates table` and `outreg2`, all through `table`."""
+"""`esttab`, `estout` and `estimates table`, through `table`."""
 
 import itertools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 import ddml_py
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.stored import named_estimates
-from ddml_py.dofile.errors import DoFileError, Skipped, Unsupported
-from ddml_py.dofile.expressions import evaluate
+from ddml_py.dofile.errors import Skipped, Unsupported
 from ddml_py.dofile.formats import formatted
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.posted import Posted, term_key
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options, typed_options
 from ddml_py.dofile.values import Matrix
-from ddml_py.dofile.words import integer, matching, number, numlist, partition, split, unquote, words
+from ddml_py.dofile.words import integer, matching, number, partition, unquote, words
 from ddml_py.report.sheet import number_writer
 
 _BELOW = ("se", "t", "p", "ci")
@@ -44,14 +42,14 @@ PArentheses NOPArentheses page(?) LONGtable UNStack NOISily STARAUX NOEQLInes DE
 smcl NOTYpe TYpe"""
 
 
-def _writer(style: str) -> Callable[[float], str]:
+def writer_for(style: str) -> Callable[[float], str]:
     """A number format of esttab: decimals, `a3`, or one of Stata's."""
     if style.startswith("%"):
         formatted(0.0, style)
         return lambda value: formatted(value, style).strip()
     if re.fullmatch("a[1-9]", style):
         return number_writer(style)
-    return _writer(f"%30.{min(max(integer(style), 0), 17)}f")
+    return writer_for(f"%30.{min(max(integer(style), 0), 17)}f")
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -76,7 +74,7 @@ def _cells(text: str) -> dict[str, Any]:
     names = [name.replace("z", "t") for name, _, _ in cells]
     if names[:1] != ["b"] or len(names) > 2 or not set(names[1:]) <= set(_BELOW):
         raise Unsupported("cells() is supported with b, and one of se, t, p and ci.")
-    digits = [_writer(style) for _, (style,), _ in cells]
+    digits = [writer_for(style) for _, (style,), _ in cells]
     starred = {} if any(star for *_, star in cells) else {"stars": False}
     return {"digits": digits[0], "below": next(iter(names[1:]), None), "below_digits": digits[-1], **starred}
 
@@ -94,9 +92,9 @@ def _figures(call: Call) -> dict[str, Any]:
     below = next(
         (name for name in _BELOW if name in options), "t" if is_esttab and "not" not in options else None
     )
-    digits = _writer(options.get("b") or ("a3" if is_esttab else "%10.0g"))
+    digits = writer_for(options.get("b") or ("a3" if is_esttab else "%10.0g"))
     stars = layout if is_esttab or "star" in options else {"stars": False}
-    below_digits = _writer(options[below]) if below and options.get(below) else None
+    below_digits = writer_for(options[below]) if below and options.get(below) else None
     return stars | {"digits": digits, "below": below, "below_digits": below_digits}
 
 
@@ -119,12 +117,12 @@ def _statistics(call: Call) -> list[tuple[str, str, Callable[[float], str]]]:
     styles = styles or [""]
     styles += styles[-1:] * len(named)
     return [
-        (name, label or name, _writer(style or ("a3" if call.name == "esttab" else "%9.0g")))
+        (name, label or name, writer_for(style or ("a3" if call.name == "esttab" else "%9.0g")))
         for (name, label), style in zip(named, styles, strict=False)
     ]
 
 
-def _cell(value: Any, write: Callable[[float], str], whole: bool) -> Any:
+def footer_cell(value: Any, write: Callable[[float], str], whole: bool) -> Any:
     if isinstance(value, str):
         return value
     if value is None or isinstance(value, Matrix) or math.isnan(value):
@@ -132,7 +130,7 @@ def _cell(value: Any, write: Callable[[float], str], whole: bool) -> Any:
     return int(value) if whole and float(value).is_integer() else write(value)
 
 
-def _terms(text: str, terms: list[str]) -> list[str]:
+def picked_terms(text: str, terms: list[str]) -> list[str]:
     """The terms that a list of names and patterns picks. Other names are of terms that have no row here."""
     picked = []
     for word in words(partition(text, ",")[0]):
@@ -148,12 +146,14 @@ def _selection(
 ) -> dict[str, Any]:
     terms = list(dict.fromkeys(renames.get(term, term) for posted in columns for term in posted.terms))
     layout: dict[str, Any] = {
-        name: _terms(options[name], terms) for name in ("keep", "drop", "order") if name in options
+        name: picked_terms(options[name], terms) for name in ("keep", "drop", "order") if name in options
     }
     for name in ("keep", "drop"):
         if layout.get(name) == []:
             session.note(f"{name}({options[name]}) names no coefficient of these estimates.")
-    layout["drop"] = layout.get("drop", []) + (_terms("_cons", terms) if "noconstant" in options else [])
+    layout["drop"] = layout.get("drop", []) + (
+        picked_terms("_cons", terms) if "noconstant" in options else []
+    )
     return layout
 
 
@@ -178,12 +178,12 @@ def estimates_table(session: Session, call: Call) -> None:
     rows: dict[str, Any] = {}
     for item in words(partition(options.get("indicate", ""), ",")[0]):
         label, _, listed = item.rpartition("=")
-        found = [_terms(listed, list(posted.terms)) for posted in columns]
+        found = [picked_terms(listed, list(posted.terms)) for posted in columns]
         rows[label.strip() or listed] = [bool(terms) for terms in found]
         layout["drop"] += [term for terms in found for term in terms]
     for key, label, write in statistics:
         rows[label] = [
-            _cell(posted.results.get(key), write, key.startswith(("N", "df"))) for posted in columns
+            footer_cell(posted.results.get(key), write, key.startswith(("N", "df"))) for posted in columns
         ]
     given = _pairs(options.get("varlabels", "")) | _pairs(options.get("coeflabels", ""))
     plain = {name: name for posted in columns for name in ("_cons", *posted.estimates.labels)}
@@ -204,7 +204,7 @@ def estimates_table(session: Session, call: Call) -> None:
         **layout,
     )
     if name:
-        _write(session, table, name, kind, options)
+        write_table(session, table, name, kind, options)
     else:
         session.say("\n" + table.render(kind or "txt"))
 
@@ -222,7 +222,7 @@ def _titles(call: Call, named: dict[str, Posted]) -> list[str]:
     return [*words(typed), *titles[len(words(typed)) :]][: len(named)]
 
 
-def _free_name(session: Session, name: str) -> str:
+def free_name(session: Session, name: str) -> str:
     path = PurePosixPath(name)
     candidates = (str(path.with_name(f"{path.stem}-{k}{path.suffix}")) for k in itertools.count(2))
     free = next(candidate for candidate in candidates if not session.paths.destination(candidate).exists())
@@ -230,7 +230,7 @@ def _free_name(session: Session, name: str) -> str:
     return free
 
 
-def _write(session: Session, table: Any, name: str, kind: str, options: Options) -> None:
+def write_table(session: Session, table: Any, name: str, kind: str, options: Options) -> None:
     suffix = PurePosixPath(name).suffix.lower()[1:]
     kind = kind or ({"doc": "rtf", "xls": "csv"}.get(suffix) or (suffix if suffix in _SUFFIXES else "txt"))
     existing, earlier = session.paths.destination(name), b""
@@ -238,115 +238,10 @@ def _write(session: Session, table: Any, name: str, kind: str, options: Options)
     if adds and kind in ("txt", "csv", "tex", "md"):
         earlier = existing.read_bytes()
     elif adds:
-        name = _free_name(session, name)
+        name = free_name(session, name)
     with session.paths.writing(name, "replace" in options or adds) as draft:
         table.save(made := draft.with_name(f"table.{kind}"))
         draft.write_bytes(
             earlier + (made.read_bytes().removeprefix(b"\xef\xbb\xbf") if earlier else made.read_bytes())
         )
     session.say(f"(output written to {name})")
-
-
-@dataclass(frozen=True)
-class _Column:
-    """A column of outreg2, which builds its table over several commands."""
-
-    posted: Posted
-    title: str
-    rows: dict[str, Any]
-    shown: list[str]
-
-
-@command(
-    "outreg2",
-    "main using",
-    "replace APpend word excel tex(?) dec() BDec() SDec() TDec() PDec() RDec() ADec() CTitle() cttop() "
-    "ADDText() ADDStat() keep() drop() LABel(?) NOCONs TStat Pvalue ci se STats() ALpha() NOAster "
-    "NOR2 ADJr2 NOOBs TItle() ADDNote() NONOTes BRacket(?) e() SORTvar() sum()",
-    "SYMbol() PARen(?) NOPAren NONI onecol long SIDEway see SEEout AUTO() fmt() NOOMITted NODEPvar",
-)
-def outreg2(session: Session, call: Call) -> None:
-    options = call.options
-    if "sum" in options:
-        raise Skipped("only tables of estimates are written.")
-    typed = file_name(call.using, ".txt") if call.using else next(reversed(session.tables), "")
-    asked = next((s for o, s in (("word", ".rtf"), ("excel", ".xlsx"), ("tex", ".tex")) if o in options), "")
-    path = PurePosixPath(typed or file_name(""))
-    suffix = {".xls": ".xlsx", ".txt": asked}.get(path.suffix)
-    name = str(path.with_suffix(suffix)) if suffix else typed
-    layout = _outreg_layout(options)
-    session.tables.setdefault(name, [])
-    named = named_estimates(session, call.main.strip("[] ") or ".")
-    added = [_outreg_column(session, options, posted) for posted in named.values()]
-    if "replace" in options:
-        session.tables[name] = []
-    elif not session.tables[name] and session.paths.destination(name).exists():
-        session.paths.redirect(name, _free_name(session, name))
-    columns = session.tables[name] = session.tables[name] + added
-    labels = dict.fromkeys(label for column in columns for label in column.rows)
-    table = ddml_py.table(
-        [column.posted.estimates for column in columns],
-        titles=[column.title for column in columns],
-        keep=sorted(dict.fromkeys(term for column in columns for term in column.shown), key="_cons".__eq__),
-        rows={label: [column.rows.get(label) for column in columns] for label in labels},
-        stats=[],
-        outcomes=False,
-        **layout,
-    )
-    _write(session, table, name, "", {"replace": ""})
-
-
-def _outreg_layout(options: Options) -> dict[str, Any]:
-    listed = options.get("stats", "").replace(",", " ").split()
-    kinds = {"se": "se", "tstat": "t", "pvalue": "p", "pval": "p", "ci": "ci"}
-    if listed and (listed[0] != "coef" or len(listed) > 2 or not set(listed[1:]) <= set(kinds)):
-        raise Unsupported("stats() of outreg2 is supported with coef, and one of se, tstat, pval and ci.")
-    below = next((kinds[name] for name in (*listed, *options) if name in kinds), None if listed else "se")
-    digits, below_digits = (
-        options.get(name, options.get("dec", "a3")) for name in ("bdec", f"{(below or 's')[0]}dec")
-    )
-    return {
-        "digits": _writer(digits),
-        "below": below,
-        "below_digits": _writer(below_digits),
-        "stars": "noaster" not in options and numlist(options.get("alpha", ".01 .05 .1")),
-        "labels": "label" in options,
-        "brackets": "bracket" in options,
-        "title": unquote(options.get("title", "")),
-        "notes": [unquote(note) for note in split(options.get("addnote", ""), ",")],
-        "legend": "nonotes" not in options,
-    }
-
-
-def _outreg_column(session: Session, options: Options, posted: Posted) -> _Column:
-    def paired(option: str) -> list[tuple[str, str]]:
-        items = split(options[option], ",") if option in options else []
-        if len(items) % 2:
-            raise DoFileError(f"{option}() needs pairs of a label and a value.")
-        return list(zip(map(unquote, items[::2]), items[1::2], strict=True))
-
-    names = {"Observations": "N"} if "noobs" not in options else {}
-    names |= (
-        {"Adjusted R-squared": "r2_a"}
-        if "adjr2" in options
-        else {}
-        if "nor2" in options
-        else {"R-squared": "r2"}
-    )
-    names |= {name: name for name in options.get("e", "").replace(",", " ").split()}
-    write = _writer(options.get("rdec", options.get("adec", "3")))
-    figures = {label: posted.results[name] for label, name in names.items() if name in posted.results}
-    figures |= {label: evaluate(session, expression) for label, expression in paired("addstat")}
-    rows = {label: _cell(value, write, True) for label, value in figures.items()}
-    rows |= {label: unquote(text) for label, text in paired("addtext")}
-    terms = list(posted.terms)
-    kept = _terms(f"{options['keep']} _cons", terms) if "keep" in options else terms
-    dropped = _terms(options.get("drop", "") + " _cons" * ("nocons" in options), terms)
-    first = _terms(options.get("sortvar", ""), kept)
-    heading = options.get("ctitle") or options.get("cttop") or posted.estimates.outcome
-    return _Column(
-        posted,
-        " ".join(map(unquote, split(heading, ","))),
-        rows,
-        [t for t in first + kept if t not in dropped],
-    )
