@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import in_place
+from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.intrinsics import choose, int64, offset
 from ddml_py.learners.trees.scaling import GAP
@@ -45,7 +45,7 @@ def _partition_long_ranges(keys: IntArray, size: int, ranges: IntArray) -> None:
         waiting += 4
 
 
-@in_place
+@folded
 def _sort(
     space: Workspace, sorter: Sorter, columns: Columns, node: Any, column: int, entries: IntArray
 ) -> None:
@@ -58,7 +58,7 @@ def _sort(
     _read_column(space, columns, node, column, sort_keys(sorter, size, columns.levels[column]), entries)
 
 
-@in_place
+@folded
 def _advance(
     sums: FloatArray, entries: IntArray, node: Any, done: int, count: int, left: tuple[float, float]
 ) -> tuple[float, float]:
@@ -77,7 +77,7 @@ def _advance(
     return total, weight
 
 
-@in_place
+@folded
 def _read_column(
     space: Workspace, columns: Columns, node: Any, column: int, order: IntArray, entries: IntArray
 ) -> None:
