@@ -21,6 +21,8 @@ class Defaults:
     vce: str
     larger_sample_learners: tuple[str, ...] = ()
     """Added to `learners` above `LARGER_SAMPLE` rows."""
+    larger_sample_propensity: tuple[str, ...] = ()
+    """The propensity score's learners there. Beside a logit, trees would get too little weight."""
     clustered_reps: int = 5
     """One split of clustered data covered 85% of the time in simulations, and the median of five 94%."""
     inner_clusters: bool = False
@@ -81,7 +83,9 @@ class Dialect:
 
 STATA = Dialect(
     name="stata",
-    defaults=Defaults(("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust", ("gradboost",)),
+    defaults=Defaults(
+        ("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust", ("gradboost",), ("rf", "gradboost")
+    ),
     draws=Draws(
         fold_rule="stata",
         splits_together=True,

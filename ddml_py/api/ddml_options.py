@@ -198,13 +198,18 @@ def _with_learners(plan: Plan, learners: Any) -> Plan:
         if learners is None
         else dict.fromkeys("ydz", learners)
     )
+    larger = {} if "dh" in given else _larger_sample_defaults(plan)
+    left = {role: _calls([*map(as_item, names)], plan) for role, names in larger.items() if role not in given}
+    return replace(plan, learners=_learners(given, plan), larger_sample_learners=left)
+
+
+def _larger_sample_defaults(plan: Plan) -> dict[str, tuple[str, ...]]:
     defaults = plan.dialect.defaults
-    larger = _calls([as_item(name) for name in defaults.learners + defaults.larger_sample_learners], plan)
+    if not defaults.larger_sample_learners:
+        return {}
     roles = "ydz" if plan.formula.endogenous and plan.model != "fiv" else "yd"
-    left = [
-        role for role in roles if role not in given and defaults.larger_sample_learners and "dh" not in given
-    ]
-    return replace(plan, learners=_learners(given, plan), larger_sample_learners=dict.fromkeys(left, larger))
+    names = dict.fromkeys(roles, defaults.learners + defaults.larger_sample_learners)
+    return names | {roles[-1]: defaults.larger_sample_propensity} if MODELS[plan.model].interactive else names
 
 
 def _learners(given: dict[str, Any], plan: Plan) -> dict[str, tuple[Call, ...]]:

@@ -124,3 +124,6 @@ def test_the_default_stack_gains_boosting_in_larger_samples():
     plan = ddml("log_demand ~ log_price | trend", kfolds=2)
     assert list(plan.fit(data.head(500)).stacking_weights()) == ["ols", "lassocv", "rf"]
     assert list(plan.fit(data).stacking_weights()) == ["ols", "lassocv", "rf", "gradboost"]
+    dear = data.assign(dear=data.log_price > 2)
+    average = ddml("log_demand ~ dear | trend", dear, model="interactive", kfolds=2)
+    assert list(average.stacking_weights().loc["dear"].dropna(axis=1)) == ["rf", "gradboost"]
