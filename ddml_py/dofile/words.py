@@ -131,6 +131,8 @@ def matching(patterns: str, names: Iterable[str]) -> list[str]:
 
 
 def check_name(name: str) -> str:
+    if UNKNOWN in name:
+        raise NeedsData
     if not re.fullmatch(NAME, name) or len(name) > 32:
         raise DoFileError(f"'{name}' is not a valid name.")
     return name

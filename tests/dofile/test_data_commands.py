@@ -99,6 +99,12 @@ def test_rnormal_is_normal_and_says_that_it_leaves_statas_stream(run):
     assert "left Stata's" in result.log
 
 
+def test_drawnorm_has_its_covariance_and_bsample_repeats_rows(run):
+    data = run("matrix S = (4, 1 \\ 1, 1)\ndrawnorm a b, n(20000) cov(S)\ngen id = _n\nbsample").data
+    assert_allclose(data[["a", "b"]].cov(), [[4, 1], [1, 1]], atol=0.15)
+    assert_allclose(data.id.nunique() / 20000, 1 - np.exp(-1), atol=0.01)
+
+
 def test_merge_and_append(run, small):
     script = """
     tempfile extra

@@ -7,7 +7,14 @@ from typing import Any
 import ddml_py
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.stored import named_estimates
-from ddml_py.dofile.commands.tables import footer_cell, free_name, picked_terms, write_table, writer_for
+from ddml_py.dofile.commands.tables import (
+    footer_cell,
+    free_name,
+    picked_terms,
+    tabulated,
+    write_table,
+    writer_for,
+)
 from ddml_py.dofile.errors import DoFileError, Skipped, Unsupported
 from ddml_py.dofile.expressions import evaluate
 from ddml_py.dofile.paths import file_name
@@ -55,7 +62,7 @@ def outreg2(session: Session, call: Call) -> None:
     columns = session.tables[name] = session.tables[name] + added
     labels = dict.fromkeys(label for column in columns for label in column.rows)
     table = ddml_py.table(
-        [column.posted.estimates for column in columns],
+        [tabulated(column.posted) for column in columns],
         titles=[column.title for column in columns],
         keep=sorted(dict.fromkeys(term for column in columns for term in column.shown), key="_cons".__eq__),
         rows={label: [column.rows.get(label) for column in columns] for label in labels},

@@ -8,10 +8,11 @@ from ddml_py.arrays import IntArray
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.dataset import is_missing, joint_ranks, ranks
 from ddml_py.dofile.errors import MAX_CELLS, DoFileError, check_limit
-from ddml_py.dofile.expressions import chosen_mask, chosen_rows, numeric_column
+from ddml_py.dofile.expressions import chosen_mask, chosen_rows, evaluate, numeric_column
 from ddml_py.dofile.formats import as_macro, counted
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.values import single
 from ddml_py.dofile.varlists import required_names, variable_names
 from ddml_py.dofile.words import number
 
@@ -71,6 +72,17 @@ def sample(session: Session, call: Call) -> None:
     first, second = (stream.uniforms(data.size).astype(np.float32) for _ in range(2))
     kept = amount if "count" in call.options else data.size * amount / 100 + 0.5
     _keep_rows(session, np.lexsort((second, first))[: int(min(kept, data.size))])
+
+
+@command("bsample")
+def resample(session: Session, call: Call) -> None:
+    data = session.data
+    size = single(evaluate(session, call.main or "_N"))
+    if not 1 <= size <= data.size:
+        raise DoFileError("bsample takes a size from 1 to the number of observations.", 498)
+    rows = np.sort(session.stream().uniforms(int(size)) * data.size).astype(np.int64)
+    session.leave_stream("bsample draws a valid sample, but not Stata's")
+    data.take(rows)
 
 
 @command("expand", "main if in", "GENerate()")

@@ -4,7 +4,7 @@ from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.display import displayed
 from ddml_py.dofile.errors import MAX_TEXT, UNKNOWN, DoFileError, Skipped, Unsupported, check_limit
 from ddml_py.dofile.expressions import by_runs, chosen_rows, compiled, evaluate, passing
-from ddml_py.dofile.formats import counted, formatted
+from ddml_py.dofile.formats import as_macro, counted, formatted
 from ddml_py.dofile.macros import assigned, increment
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.session import Session
@@ -17,6 +17,7 @@ from ddml_py.dofile.words import (
     integer,
     matching,
     number,
+    numlist,
     partition,
     unquote,
 )
@@ -92,6 +93,12 @@ def unabbreviate(session: Session, call: Call) -> None:
     name, _, listed = partition(call.text, ":")
     session.locals[check_name(name)] = UNKNOWN
     session.locals[name] = " ".join(term.name for term in terms(session.data, tidy_list(listed)))
+
+
+@command("numlist", options="sort")
+def expand_numbers(session: Session, call: Call) -> None:
+    values = numlist(unquote(call.main))
+    session.set_returned({"numlist": " ".join(map(as_macro, sorted(values) if call.options else values))})
 
 
 @command("ds", options="not has()", looks="alpha Varwidth() skip()")

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -19,6 +20,7 @@ from ddml_py.dofile.syntax import Call, Options, typed_options
 from ddml_py.dofile.values import Matrix
 from ddml_py.dofile.words import integer, matching, number, partition, unquote, words
 from ddml_py.report.sheet import number_writer
+from ddml_py.results.estimates import Estimates
 
 _BELOW = ("se", "t", "p", "ci")
 _FORMATS = {
@@ -122,6 +124,11 @@ def _statistics(call: Call) -> list[tuple[str, str, Callable[[float], str]]]:
     ]
 
 
+def tabulated(posted: Posted) -> Estimates:
+    """Without its fixed effects, whose rows a do-file adds itself."""
+    return replace(posted.estimates, effects=())
+
+
 def footer_cell(value: Any, write: Callable[[float], str], whole: bool) -> Any:
     if isinstance(value, str):
         return value
@@ -188,7 +195,7 @@ def estimates_table(session: Session, call: Call) -> None:
     given = _pairs(options.get("varlabels", "")) | _pairs(options.get("coeflabels", ""))
     plain = {name: name for posted in columns for name in ("_cons", *posted.estimates.labels)}
     table = ddml_py.table(
-        [posted.estimates for posted in columns],
+        [tabulated(posted) for posted in columns],
         titles=_titles(call, named),
         rename=renames,
         labels=given if "label" in options else (given and plain | given) or False,
