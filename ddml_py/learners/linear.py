@@ -7,12 +7,11 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.errors import DataError, check_choice
 from ddml_py.learners.base import Controls, Job, Partition, Prediction
 from ddml_py.linear.blocks import Blocks, Terms, by_fold
 from ddml_py.linear.ladder import Factor, Ladder, Targets
-from ddml_py.linear.least_squares import least_squares
 from ddml_py.linear.logit import EPSILON, MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit, probabilities
 from ddml_py.linear.partialling import Partialling
 from ddml_py.linear.pivoting import keep_by_pivots
@@ -38,7 +37,7 @@ SEPARATED = "The controls predict some rows perfectly. Their probabilities are n
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """OLS with a constant. Of collinear columns, the later ones are left out."""
+    """OLS with a constant. Stata's pivots choose among collinear columns, if that changes a prediction."""
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         return [self._predict(controls, job) for job in jobs]
@@ -48,13 +47,24 @@ class LeastSquares:
         notes = _rank_notes(ladder.terms, factor, job)
         if notes and job.inner:
             return Prediction(_shortest_solution(controls.values, job, rank=int(factor.kept.sum()) - 1))
-        return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
+        if not (notes and factor.omitted.any()):
+            return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
+        kept = _kept_by_stata(controls.values, job.train, job.weights)
+        ladder, coefficients, _ = _solve(Controls(controls.values[:, kept]), replace(job, partition=None))
+        values = ladder.terms.evaluate(coefficients, job.predict)
+        return Prediction(values, notes, tuple(np.flatnonzero(~kept).tolist()))
+
+
+def _kept_by_stata(values: FloatArray, rows: IntArray, weights: FloatArray | None) -> BoolArray:
+    columns = values[rows]
+    partialling = Partialling(columns[:, :0], (), None if weights is None else weights[rows], True)
+    return keep_by_pivots(columns, partialling.levelled(columns)).columns
 
 
 def _shortest_solution(values: FloatArray, job: Job, rank: int) -> FloatArray:
     """pystacked drops collinear columns once, and its inner folds then take the solution of least norm."""
     rows = np.concatenate([job.train, job.predict])
-    columns = values[rows][:, least_squares(values[rows], job.target[rows]).kept]
+    columns = values[rows][:, _kept_by_stata(values, rows, job.weights)]
     weights = np.ones(len(job.train)) if job.weights is None else job.weights[job.train]
     columns = columns - np.average(columns[: len(weights)], axis=0, weights=weights)
     mean, root = np.average(job.target[job.train], weights=weights), np.sqrt(weights)
@@ -62,26 +72,6 @@ def _shortest_solution(values: FloatArray, job: Job, rank: int) -> FloatArray:
     used = np.flatnonzero(sizes[:rank])
     slopes = right[used].T @ (left[:, used].T @ ((job.target[job.train] - mean) * root) / sizes[used])
     return columns[len(root) :] @ slopes + mean
-
-
-@dataclass(frozen=True)
-class Regress:
-    """Stata's `reg`. Where the choice among collinear columns changes a prediction, its pivots make it."""
-
-    def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
-        return [self._predict(controls, job) for job in jobs]
-
-    def _predict(self, controls: Controls, job: Job) -> Prediction:
-        ladder, coefficients, factor = _solve(controls, job)
-        notes = _rank_notes(ladder.terms, factor, job)
-        if not (notes and factor.omitted.any()):
-            return _prediction(ladder.terms.evaluate(coefficients, job.predict), factor, notes)
-        train = controls.values[job.train]
-        weights = None if job.weights is None else job.weights[job.train]
-        kept = keep_by_pivots(train, Partialling(train[:, :0], (), weights, True).levelled(train)).columns
-        ladder, coefficients, _ = _solve(Controls(controls.values[:, kept]), replace(job, partition=None))
-        values = ladder.terms.evaluate(coefficients, job.predict)
-        return Prediction(values, notes, tuple(np.flatnonzero(~kept).tolist()))
 
 
 @dataclass(frozen=True)

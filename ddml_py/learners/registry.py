@@ -15,7 +15,7 @@ Kernel = tuple[str, dict[str, Any]]
 
 _REGRESSORS: dict[str, Kernel] = {
     "ols": ("linear.LeastSquares", {}),
-    "reg": ("linear.Regress", {}),
+    "reg": ("linear.LeastSquares", {}),
     "lassocv": ("penalised.ElasticNetCV", {"l1_ratio": 1.0}),
     "ridgecv": ("penalised.ElasticNetCV", {"l1_ratio": 0.0, "alphas": (0.0, 1.0, 10.0)}),
     "elasticcv": ("penalised.ElasticNetCV", {"l1_ratio": 0.5}),

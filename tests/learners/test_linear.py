@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy.linalg import qr
 
 from ddml_py.errors import DataError, OptionError
 from ddml_py.learners import linear
 from ddml_py.learners.base import Controls, Job, Partition
-from ddml_py.learners.linear import Glm, LeastSquares, Logit, PseudoInverseLeastSquares, Regress
+from ddml_py.learners.linear import Glm, LeastSquares, Logit, PseudoInverseLeastSquares
 from ddml_py.linear import blocks
 
 BASE = np.random.RandomState(0).standard_normal((500, 10))
@@ -65,7 +66,7 @@ def any_block_size(request, monkeypatch):
     monkeypatch.setattr(blocks.Total, "MIN_BLOCKS", 2)
 
 
-@pytest.mark.parametrize("method", [LeastSquares(), PseudoInverseLeastSquares(), Regress(), Glm()])
+@pytest.mark.parametrize("method", [LeastSquares(), PseudoInverseLeastSquares(), Glm()])
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 @pytest.mark.parametrize("fold", [ROW % 5, ROW % 30, np.minimum(ROW // 40, 2), ROW % 4 - 1, ROW // 2])
 def test_least_squares_on_any_folds(method, weights, fold, any_block_size):
@@ -122,7 +123,8 @@ def test_a_column_that_is_constant_in_training_only_gets_a_note():
 def test_more_controls_than_rows():
     x, fold = np.random.default_rng(1).normal(size=(60, 100)), ROW[:60] % 5
     values, notes, _ = cross_fit(LeastSquares(), x, Y[:60], fold)
-    close(values, by_pseudo_inverse(x[:, :47], Y[:60], fold), 1e-8)
+    pivots = qr(x[fold > 0] - x[fold > 0].mean(axis=0), pivoting=True)[2][:47]
+    close(values[fold == 0], by_pseudo_inverse(x[:, pivots], Y[:60], fold)[fold == 0], 1e-8)
     assert notes == {"100 controls are too many for 48 training rows. Use a penalised learner."}
     close(cross_fit(PseudoInverseLeastSquares(), x, Y[:60], fold)[0], by_pseudo_inverse(x, Y[:60], fold))
 
@@ -134,12 +136,11 @@ def test_the_pseudo_inverse_is_copied_unless_units_spoil_it():
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
-def test_reg_keeps_the_larger_of_two_columns_that_are_collinear_in_training(weights):
+def test_ols_keeps_the_larger_of_two_columns_that_are_collinear_in_training(weights):
     x = np.column_stack([X, 3 * X[:, 0] + (ROW == 7)])
-    for method, dropped in (Regress(), 0), (LeastSquares(), 5):
-        values, notes, omitted = cross_fit(method, x, Y, weights=weights)
-        close(values[200:300], by_pseudo_inverse(np.delete(x, dropped, 1), Y, weights=weights)[200:300])
-        assert notes == {linear.UNDETERMINED} and omitted[2] == (dropped,)
+    values, notes, omitted = cross_fit(LeastSquares(), x, Y, weights=weights)
+    close(values[200:300], by_pseudo_inverse(x[:, 1:], Y, weights=weights)[200:300])
+    assert notes == {linear.UNDETERMINED} and omitted[2] == (0,)
 
 
 def test_without_controls_the_prediction_is_the_mean():
