@@ -124,7 +124,7 @@ def test_more_controls_than_rows():
     x, fold = np.random.default_rng(1).normal(size=(60, 100)), ROW[:60] % 5
     values, notes, _ = cross_fit(LeastSquares(), x, Y[:60], fold)
     pivots = qr(x[fold > 0] - x[fold > 0].mean(axis=0), pivoting=True)[2][:47]
-    close(values[fold == 0], by_pseudo_inverse(x[:, pivots], Y[:60], fold)[fold == 0], 1e-8)
+    close(values[:12], by_pseudo_inverse(x[:, pivots], Y[:60], fold)[:12], 1e-8)  # The first fold.
     assert notes == {"100 controls are too many for 48 training rows. Use a penalised learner."}
     close(cross_fit(PseudoInverseLeastSquares(), x, Y[:60], fold)[0], by_pseudo_inverse(x, Y[:60], fold))
 
