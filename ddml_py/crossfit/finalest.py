@@ -112,8 +112,10 @@ def _as_pystacked(predictions: FloatArray, target: FloatArray, bounded: bool = T
         bounds=[(0.0, 1.0)] * predictions.shape[1] if bounded else None,
         constraints={"type": "eq", "fun": excess, "jac": partial(_differences, excess, bounded)},
     )
-    weights = found.x / found.x.sum() if abs(found.x.sum() - 1) > 1e-12 and found.success else found.x
-    return weights if found.success and distance(weights) <= distance(exact) * (1 + SLSQP_EXCESS) else exact
+    # With large outcomes it often reports a failure next to the minimum, and Stata rescales those weights.
+    total = found.x.sum()
+    weights = found.x / total if total > 0 and abs(total - 1) > 1e-12 else found.x
+    return weights if total > 0 and distance(weights) <= distance(exact) * (1 + SLSQP_EXCESS) else exact
 
 
 def _differences(function: Callable[[FloatArray], float], bounded: bool, weights: FloatArray) -> FloatArray:

@@ -64,6 +64,23 @@ def test_equals_scikit_learn_on_extreme_shapes(rows, width, options):
     np.testing.assert_array_equal(ours, reference(x, job, False, n_estimators=2, **options))
 
 
+@pytest.mark.parametrize("rows", [60, 400, 3000])
+@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"min_samples_leaf": 3}])
+@pytest.mark.parametrize(
+    "repeated", [lambda y: y.round(1), lambda y: np.maximum(y, 0), lambda y: np.round(y) * 1e7 + 1]
+)
+def test_equals_scikit_learn_where_its_rounding_splits_pure_nodes(rows, options, repeated):
+    pytest.importorskip(
+        "sklearn", minversion="1.9", reason="older trees sort, and so round, in another order"
+    )
+    rng = np.random.default_rng(rows)
+    x = mixed_controls(rng, rows, 6)
+    target = repeated(x[:, 0] + rng.standard_normal(rows)).astype(np.float32).astype(float)
+    job = Job(target, np.arange(rows - rows // 5), np.arange(rows), seed=7)
+    ours = predicted(Forest(n_estimators=5, **options), x, job)
+    np.testing.assert_array_equal(ours, reference(x, job, False, n_estimators=5, **options))
+
+
 @pytest.mark.parametrize("classify", [False, True])
 @pytest.mark.parametrize("options", [{}, {"max_samples": 0.5}, {"bootstrap": False, "min_samples_leaf": 3}])
 def test_weights_act_as_in_scikit_learn(classify, options):

@@ -35,7 +35,12 @@ class Binder:
         self._methods: dict[Method, Method] = {}
 
     def calls(self, equation: Equation) -> tuple[BoundCall, ...]:
-        rounds = _rounds_well(self._observed.columns[equation.variable])
+        target = self._observed.columns[equation.variable]
+        # These predictions become a tree's target, whose last bits decide its ties.
+        feeds_trees = self._plan.engine == "sklearn" and self._plan.model == "fiv" and equation.role != "y"
+        rounds = (feeds_trees or (fits_float32(target[:100]) and fits_float32(target))) and _is_near_zero(
+            target
+        )
         labels = [[equation.learners[at]] for at in range(len(equation.calls))]
         return tuple(
             self._bound(equation, call, list(call.labels) if len(call.members) > 1 else labels[at], rounds)
@@ -98,10 +103,5 @@ def _is_validated(equation: Equation, call: Call) -> bool:
     )
 
 
-def _rounds_well(target: FloatArray) -> bool:
-    """Whether rounding predictions to float32, as pystacked does, can do no harm."""
-    return (
-        fits_float32(target[:100])
-        and fits_float32(target)
-        and bool(np.nanmax(np.abs(target)) <= _FLOAT32_SPREAD * np.nanstd(target))
-    )
+def _is_near_zero(target: FloatArray) -> bool:
+    return bool(np.nanmax(np.abs(target)) <= _FLOAT32_SPREAD * np.nanstd(target))

@@ -56,11 +56,15 @@ def add_trees(
     bag: Bag,
     limits: Limits,
     scoring: Scoring,
+    replay: IntArray | None,
     seed: int,
     first: int,
     last: int,
-) -> None:
-    """Add the predictions of trees `first` to `last - 1` to `bag.totals`. Calls must follow in order."""
+) -> bool:
+    """Add the predictions of trees `first` to `last - 1` to `bag.totals`. Calls must follow in order.
+
+    False means that a tree needs `replay`, so the forest must start again with it.
+    """
     size, wanted = len(bag.train), len(bag.predict)
     room_ = pointers(room)
     tree, space, _, columns = room_
@@ -75,7 +79,9 @@ def add_trees(
             bag_.state[WORDS32] = 0
             _draw_sample(bag_, size)
         members = fill_root(space, columns, bag_.train, bag_.target, bag_.weights, size)
-        grow(room_, members, limits, scoring, column_seed, None)
+        if grow(room_, members, limits, scoring, column_seed, replay) == 0:
+            return False
         find_leaves(tree, columns, bag_.predict, wanted, bag_.leaves)
         for i in range(wanted):
             bag_.totals[i] += tree.value[bag_.leaves[i]]
+    return True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray
+from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.learners.trees.columns import single_precision_columns
 from ddml_py.learners.trees.jobs import kernel_rows, running_chances, stretches, training_target
@@ -17,14 +17,16 @@ from ddml_py.learners.trees.options import TreeOptions, check_count_or_share, re
 if TYPE_CHECKING:
     from ddml_py.learners.trees.workspace import Room
 
+_SMALL_SAMPLE = 128
+
 
 @dataclass(frozen=True)
 class Forest(TreeOptions):
     """`RandomForestRegressor`, or with `classify` the P(1) of `RandomForestClassifier`.
 
-    The digits are scikit-learn's wherever its sums are exact, as with whole or float32 targets. They differ
-    where its rounding settles a tie between splits (a float64 target), or makes it split a node whose
-    targets are all equal (hundreds of rows of a float32 target with many repeated fractions).
+    The digits are scikit-learn's for whole or float32 targets. If many rows share a target with many digits,
+    its rounding splits some pure nodes; such a forest is replayed, more slowly, as version 1.9 grows it.
+    With a float64 target the digits differ where rounding settles a tie between splits.
     """
 
     bootstrap: bool = True
@@ -40,12 +42,18 @@ class Forest(TreeOptions):
         """Fit a forest for each job, seeded as `random_state=job.seed`."""
         from ddml_py.learners.trees.workspace import empty_room
 
-        columns, dummies, notes = single_precision_columns(
-            controls, self.columns_tried(controls.values.shape[1])
-        )
+        tried = self.columns_tried(controls.values.shape[1])
         members = max((self._most_members(job) for job in jobs), default=0)
+        columns, dummies, notes = single_precision_columns(controls, tried)
         room = empty_room(columns, dummies, members, self.max_depth)
-        return [Prediction(self._fit(room, job), notes) for job in jobs]
+        fitted = [self._fit(room, job, None) for job in jobs]
+        if any(values is None for values in fitted):
+            room = empty_room(*single_precision_columns(controls, tried, False)[:2], members, self.max_depth)
+            replay = np.empty(3 * members, np.int64)
+            fitted = [
+                self._fit(room, job, replay) if v is None else v for job, v in zip(jobs, fitted, strict=True)
+            ]
+        return [Prediction(values, notes) for values in fitted if values is not None]
 
     def _sample_size(self, job: Job) -> int:
         if self.max_samples is None:
@@ -61,7 +69,7 @@ class Forest(TreeOptions):
         expected = rows * (1 - (1 - 1 / rows) ** draws)
         return min(rows, draws, math.ceil(expected + 10 * math.sqrt(draws))) if self.bootstrap else rows
 
-    def _fit(self, room: "Room", job: Job) -> FloatArray:
+    def _fit(self, room: "Room", job: Job, replay: IntArray | None) -> FloatArray | None:
         from ddml_py.learners.trees import bagging, draws, splits
 
         size, columns = len(job.train), room.columns
@@ -82,12 +90,25 @@ class Forest(TreeOptions):
             weighted=job.weights is not None,
         )
         exact = _adds_exactly(target) and (self.bootstrap or _adds_exactly(weights))
-        scoring = splits.Scoring(bool(self.classify), bool(exact))
+        scoring = splits.Scoring(
+            bool(self.classify), bool(exact), _rounded_squares(target) if exact else math.inf
+        )
         limits = self.limits(size, columns.width)
         for first, last in stretches(self.n_estimators, max(columns.rows, bag.draws), columns.width):
-            bagging.add_trees(room, bag, limits, scoring, int(job.seed), first, last)
+            if not bagging.add_trees(room, bag, limits, scoring, replay, int(job.seed), first, last):
+                return None
         return units.restored(bag.totals / self.n_estimators)
 
 
 def _adds_exactly(values: FloatArray) -> bool:
     return bool((values.astype(np.float32) == values).all() or (np.rint(values) == values).all())
+
+
+def _rounded_squares(target: FloatArray) -> float:
+    """The least sum of squares that can be rounded: 2^53 times the square of the target's lowest bit."""
+    # A small sample with few repeats hardly ever has a pure node under a large one; spare it the replay.
+    if len(target) <= _SMALL_SAMPLE and len(set(target.tolist())) > 0.9 * len(target):
+        return math.inf
+    fractions, exponents = np.frexp(target[target != 0])
+    digits = (fractions * 2.0**53).astype(np.int64)
+    return 2.0**53 * float(np.ldexp(digits & -digits, exponents - 53).min(initial=math.inf)) ** 2

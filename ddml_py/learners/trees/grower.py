@@ -1,5 +1,6 @@
 """Grows one of scikit-learn's trees, depth first, for forests and boosting alike."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,6 +89,38 @@ def _loses(node: Any, left: Sums, right: Sums, root_weight: float) -> bool:
     return gain < 0 and node.weight / root_weight * gain + _EPSILON < 0
 
 
+@in_place
+def _squares_are_rounded(space: Workspace, node: Any) -> bool:
+    """Whether the node's sum of squares has more bits than a float64, judged by its smallest target."""
+    targets, smallest = offset(space.targets, (node.depth & 1) * space.capacity), 2.0**23
+    for place in range(node.start, node.end):
+        if targets[place] != 0:
+            smallest = min(smallest, abs(targets[place]))
+    return node.squares >= 2.0 ** (53 + 2 * (math.frexp(smallest)[1] - 24))
+
+
+@folded
+def _may_seem_impure(
+    space: Workspace, node: Any, count: int, children: tuple[Sums, Sums], limits: Limits, scoring: Scoring
+) -> bool:
+    """Whether a child is pure, but has a variance from rounded sums that scikit-learn could take for real."""
+    left, right = children
+    size = node.end - node.start
+    pure_left = (
+        (left.impurity == 0) & (count >= limits.split_rows) & (left.squares >= scoring.rounded_squares)
+    )
+    pure_right = (right.impurity == 0) & (size - count >= limits.split_rows)
+    if (
+        not (pure_left | pure_right)
+        & (node.squares >= scoring.rounded_squares)
+        & (node.depth + 1 < limits.depth)
+    ):
+        return False
+    # Each addition is off by up to half a unit in the last place, and the errors add up like a random walk.
+    noticed = node.squares * math.sqrt(size / 2) > (left.weight if pure_left else right.weight)
+    return noticed and _squares_are_rounded(space, node)
+
+
 @folded
 def _add_node(
     tree: Tree, slot: Any, place: tuple[int, int, int, int, int], sums: Sums, limits: Limits
@@ -121,6 +154,7 @@ def grow(
     """Grow a tree on the members left by `fill_root`, and return its number of nodes.
 
     `replay` is scratch for `replay_split`, or None for the fast search. Only the branch taken is compiled.
+    The fast search returns 0 on meeting a pure node that scikit-learn might split.
     """
     tree, space, sorter, columns = room
     for column in range(columns.width):
@@ -157,6 +191,8 @@ def grow(
             left_impurity, right_impurity = replay_impurities(space, node, entries, count, left.squares)
             left = Sums(left.total, left.weight, left.squares, left_impurity)
             right = Sums(right.total, right.weight, right.squares, right_impurity)
+        elif _may_seem_impure(space, node, count, (left, right), limits, scoring):
+            return zero
         if scoring.exact and _loses(node, left, right, root.weight):
             continue
         tree.left[node.index], tree.column[node.index], tree.value[node.index] = nodes, column, threshold

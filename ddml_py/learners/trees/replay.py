@@ -1,7 +1,8 @@
 """A node's split as scikit-learn 1.9 finds it, down to the order of every sum.
 
 That order follows from its unstable sort of the node by one column after another, so this is several
-times slower than the usual search. It serves fits so small that ties between splits decide much of them.
+times slower than the usual search. It serves boosted fits so small that ties between splits decide
+much of them, and forests in which rounding splits pure nodes.
 """
 
 from typing import Any

@@ -32,6 +32,8 @@ class Scoring(NamedTuple):
     If so, scores are compared bit for bit, as scikit-learn does. If not, its choice between tied splits
     rests on the order of its sums; here scores within rounding of each other tie, and the first drawn wins.
     """
+    rounded_squares: float
+    """From this size on, a sum of squares has rounding that makes scikit-learn split some pure nodes."""
 
 
 @folded

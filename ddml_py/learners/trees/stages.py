@@ -103,7 +103,8 @@ def add_stages(
         members = fill_root(space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:
             continue
-        nodes = grow(room_, members, limits, Scoring(False, replay is not None), column_seed, replay)
+        scoring = Scoring(False, replay is not None, np.inf)
+        nodes = grow(room_, members, limits, scoring, column_seed, replay)
         find_leaves(tree, columns, booster_.rows, followed, booster_.leaves)
         if booster_.classify:
             _take_newton_steps(tree, nodes, booster_, size)
