@@ -14,10 +14,13 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import LearnerError
 from ddml_py.learners.base import Controls, Job, Method, Partition, Prediction
+from ddml_py.learners.linear import LeastSquares, PseudoInverseLeastSquares
 from ddml_py.parallel import checkpoint, run_tasks, worker_count
 
 # Fits on few rows go to a learner many at a time, so that Python's share stays small.
 _ROWS_PER_BATCH = 5_000
+_BRIEF_CELLS = 50_000
+_LEAST_SQUARES = (LeastSquares, PseudoInverseLeastSquares)
 
 
 class Place(NamedTuple):
@@ -120,6 +123,8 @@ class Agenda:
         if not requests:
             return []
         n_jobs, progress = self._execution.n_jobs, self._execution.progress
+        if all(map(_is_brief, requests)):
+            n_jobs = 1
         batches = _batches(requests, worker_count(n_jobs))
         with warnings.catch_warnings():
             # What matters among scikit-learn's warnings comes back as notes, once and not per fold.
@@ -133,6 +138,11 @@ class Agenda:
             for at, one in zip(batch, some, strict=True)
         }
         return [by_position[at] for at in range(len(requests))]
+
+
+def _is_brief(request: Request) -> bool:
+    """Least squares on little data is all Python, so threads would only wait for each other."""
+    return isinstance(request.method, _LEAST_SQUARES) and request.controls.values.size < _BRIEF_CELLS
 
 
 def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
