@@ -108,8 +108,8 @@ def _memory() -> Iterator[Row]:
         "2 trees + 10%",
         1.1 * peak(100_000, learners=forest(2)),
     )
-    # Each split stores its folds and two predictions.
-    allowed = 1.1 * (peak(500_000, learners="ols") + 19 * 3 * 8 * 500_000 / 1e9)
+    # Each split stores its folds and two predictions, at 8 bytes each, and two masks of rows.
+    allowed = 1.1 * (peak(500_000, learners="ols") + 19 * 26 * 500_000 / 1e9)
     yield row(
         "ols, 20 splits", peak(500_000, learners="ols", reps=20), "1 split + stored values + 10%", allowed
     )

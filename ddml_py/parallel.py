@@ -85,6 +85,13 @@ def dask_client() -> Any:
 
 
 def run_tasks(
+    function: Callable[[Shared, Task], Outcome], tasks: Sequence[Task], shared: Shared, **options: Any
+) -> list[Outcome]:
+    """All of `each_outcome`."""
+    return list(each_outcome(function, tasks, shared, **options))
+
+
+def each_outcome(
     function: Callable[[Shared, Task], Outcome],
     tasks: Sequence[Task],
     shared: Shared,
@@ -93,14 +100,15 @@ def run_tasks(
     progress: bool | None = None,
     label: str = "",
     processes: bool = False,
-) -> list[Outcome]:
+) -> Generator[Outcome, None, None]:
     """`function(shared, task)` for each task, in order. Tasks started by a task run in its thread.
 
     `shared` travels once to each Dask worker. `processes` suits tasks that hold the interpreter lock.
     """
     workers = min(worker_count(n_jobs), len(tasks))
-    if _inside_task():
-        return [function(shared, task) for task in tasks]
+    if _inside_task() or not tasks:
+        yield from (function(shared, task) for task in tasks)
+        return
     if client := dask_client():
         outcomes = _on_dask(client, function, tasks, shared)
     elif workers <= 1:
@@ -111,7 +119,7 @@ def run_tasks(
     else:
         outcomes = _on_threads(workers, function, tasks, shared)
     with serial_blas, closing(outcomes):
-        return list(_with_bar(outcomes, len(tasks), progress, label))
+        yield from _with_bar(outcomes, len(tasks), progress, label)
 
 
 def _inside_task() -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ddml_py.api.command import checked_rows, one_or_list
-from ddml_py.api.ddml_fit import fit_source
+from ddml_py.api.ddml_fit import fit_outcomes
 from ddml_py.api.ddml_options import build_plan
 from ddml_py.crossfit.agenda import Execution
 from ddml_py.data.read import as_frame
@@ -40,7 +40,7 @@ class DDMLPlan:
 
     def fit(self, data: Any, rows: Any = None) -> Any:
         """The fit, or a list of fits if the formula has several outcomes. `rows` is Stata's `if`."""
-        return one_or_list([fit_source(source) for source in self._sources(data, rows)])
+        return one_or_list(fit_outcomes(self._sources(data, rows)))
 
     def to_stata(self, data: Any = None) -> str:
         """A do-file that gives the same numbers. With `data`, patterns and factors are spelled out."""

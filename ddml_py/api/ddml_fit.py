@@ -1,5 +1,6 @@
 """The public fit of `ddml`."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,7 @@ from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
 from ddml_py.estimators.ddml.given import given_by_key, sample_rows, with_given
 from ddml_py.estimators.ddml.last_stage import estimate, restacked
 from ddml_py.options import check_count, check_known
-from ddml_py.parallel import serial_blas
+from ddml_py.parallel import dask_client, run_tasks, serial_blas, worker_count
 from ddml_py.plan import KINDS, MAX_REPS, Plan
 from ddml_py.report.ddml_r import r_summary
 from ddml_py.report.ddml_r_script import r_script
@@ -223,7 +224,26 @@ class DDMLFit(DDMLExtras):
         return group
 
 
-def fit_source(source: Source) -> DDMLFit:
+def fit_outcomes(sources: list[Source]) -> list[DDMLFit]:
+    """A fit for each outcome of one plan. Those on the same rows share the treatments' fits."""
+    execution = sources[0].execution
+    if len(sources) == 1 or isinstance(sources[0].plan.splitting.seed, Stream):
+        return [_fit(source) for source in sources]
+    sharing = replace(execution, memory={} if execution.memory is None else execution.memory)
+    sources = [replace(source, execution=sharing) for source in sources]
+    # The first makes the shared fits. Whole outcomes then keep the threads busier than their few folds do.
+    lead = len(sources) if dask_client() else 1 + (len(sources) - 1) % worker_count(execution.n_jobs)
+    fits = [_fit(source) for source in sources[:lead]]
+    with warnings.catch_warnings():  # Threads can restore each other's filters out of order.
+        settings: dict[str, Any] = {
+            "n_jobs": execution.n_jobs,
+            "progress": execution.progress,
+            "label": "Outcomes",
+        }
+        return fits + run_tasks(lambda _, source: _fit(source), sources[lead:], None, **settings)
+
+
+def _fit(source: Source) -> DDMLFit:
     splitting = source.plan.splitting
     with serial_blas:
         crossfitting = Crossfitting(source)

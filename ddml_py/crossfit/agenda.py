@@ -4,8 +4,9 @@ import hashlib
 import math
 import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import LearnerError
 from ddml_py.learners.base import Controls, Job, Method, Partition, Prediction
 from ddml_py.learners.linear import LeastSquares, PseudoInverseLeastSquares
-from ddml_py.parallel import checkpoint, run_tasks, worker_count
+from ddml_py.parallel import checkpoint, each_outcome, worker_count
 
 # Fits on few rows go to a learner many at a time, so that Python's share stays small.
 _ROWS_PER_BATCH = 5_000
@@ -107,37 +108,41 @@ class Agenda:
         waiting, self._waiting = self._waiting, []
         requests = [request for request, _ in waiting]
         memory = self._execution.memory
-        if memory is None:
-            predictions = self._predict(requests)
-        else:
-            keys = _content_keys(requests)
-            new = {key: request for key, request in zip(keys, requests, strict=True) if key not in memory}
-            memory.update(zip(new, self._predict(list(new.values())), strict=True))
-            predictions = [memory[key] for key in keys]
-        for (request, out), prediction in zip(waiting, predictions, strict=True):
-            out[request.predicted == request.held_out] = prediction.values
+
+        def deliver(position: int, prediction: Prediction) -> None:
+            request, out = waiting[position]
+            out[request.predicted_rows()] = prediction.values
             if not request.inner:
                 self._remarks.add(request, prediction)
 
-    def _predict(self, requests: list[Request]) -> list[Prediction]:
-        if not requests:
-            return []
-        n_jobs, progress = self._execution.n_jobs, self._execution.progress
-        if all(map(_is_brief, requests)):
-            n_jobs = 1
+        if memory is None:
+            self._predict(requests, deliver)
+            return
+        keys = _content_keys(requests)
+        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in memory}
+        new_keys = list(new)
+        self._predict(list(new.values()), lambda at, prediction: memory.update({new_keys[at]: prediction}))
+        for position in (at for batch in _batches(requests, 1) for at in batch):
+            deliver(position, memory[keys[position]])
+
+    def _predict(self, requests: list[Request], deliver: Callable[[int, Prediction], None]) -> None:
+        """Hand each prediction on as it comes, so that none is held twice."""
+        n_jobs = 1 if all(map(_is_brief, requests)) else self._execution.n_jobs
         batches = _batches(requests, worker_count(n_jobs))
-        with warnings.catch_warnings():
+        done = each_outcome(
+            _run_batch,
+            batches,
+            requests,
+            n_jobs=n_jobs,
+            progress=self._execution.progress,
+            label="Cross-fitting",
+        )
+        with warnings.catch_warnings(), closing(done):
             # What matters among scikit-learn's warnings comes back as notes, once and not per fold.
             warnings.filterwarnings("ignore", module=r"sklearn\.")
-            done = run_tasks(
-                _run_batch, batches, requests, n_jobs=n_jobs, progress=progress, label="Cross-fitting"
-            )
-        by_position = {
-            at: one
-            for batch, some in zip(batches, done, strict=True)
-            for at, one in zip(batch, some, strict=True)
-        }
-        return [by_position[at] for at in range(len(requests))]
+            for batch, predictions in zip(batches, done, strict=True):
+                for position, prediction in zip(batch, predictions, strict=True):
+                    deliver(position, prediction)
 
 
 def _is_brief(request: Request) -> bool:
@@ -150,9 +155,9 @@ def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
     groups: dict[tuple[int, int], list[int]] = {}
     for at, request in enumerate(requests):
         groups.setdefault((id(request.method), id(request.controls)), []).append(at)
-    most = max(1, _ROWS_PER_BATCH // len(requests[0].target))
     batches = []
     for group in groups.values():
+        most = max(1, _ROWS_PER_BATCH // len(requests[group[0]].target))
         group.sort(key=lambda at: requests[at].place.split)
         count = min(len(group), workers * math.ceil(len(group) / most / workers))
         batches += [

@@ -19,8 +19,6 @@ from ddml_py.parallel import checkpoint, run_tasks
 F = "y ~ d | x1-x5"
 LEARNERS = ["ols", "lassocv", learner("rf", n_estimators=5)]
 
-pytestmark = pytest.mark.xdist_group("dask")
-
 
 @pytest.fixture(scope="module")
 def client():

@@ -97,6 +97,8 @@ def figures(fit):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_our_figures_are_those_of_r(name, study):
+    if "xgboost" in name:
+        pytest.importorskip("xgboost", minversion="3.2", reason="the figures are those of R's xgboost 3.2")
     expected = json.loads(FIGURES.read_text(encoding="utf-8"))[name]
     assert figures(fitted(name, study)) == pytest.approx(expected, rel=1e-8)
 

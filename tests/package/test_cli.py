@@ -99,7 +99,7 @@ def test_output_and_files(run, data, tmp_path):
 )
 def test_a_mistake_is_one_message(run, words, message):
     done = run(*words)
-    assert isinstance(done.exception, SystemExit) and done.exit_code and message in done.stderr
+    assert isinstance(done.exception, SystemExit) and done.exit_code and message in done.output
 
 
 def test_the_demo_finds_the_elasticity_that_ols_misses():
