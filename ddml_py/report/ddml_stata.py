@@ -9,20 +9,19 @@ from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
 from ddml_py.report.coefficients import coefficient_table, note_lines
 from ddml_py.report.ddml_stata_names import StataNames
+from ddml_py.report.ddml_stata_table import STACK_TITLES, SpecTable, effect_suffix
 from ddml_py.report.numbers import abbreviated, fixed, general
 from ddml_py.results.ddml import DDMLResult, FirstStage, Outline
 from ddml_py.results.ddml_specs import choice, combination_count
-from ddml_py.results.estimates import Estimates
 
 _STUB = 24
 _SHOWN_CONTROLS = 40
-_STACK_TITLES = {"ss": "Shortstack", "ps": "Poolstack", "st": "Stacking", "mse": "Min MSE"}
 
 
 def stata_output(result: DDMLResult, table: bool = True, mname: str = "m0") -> str:
     """All of `ddml estimate`. Without `table`, only the chosen specification, as under `notable`."""
     blocks = (
-        [header_lines(result.first.outline, len(result.first.splits), mname), _Table(result).lines()]
+        [header_lines(result.first.outline, len(result.first.splits), mname), SpecTable(result).lines()]
         if table
         else []
     )
@@ -124,80 +123,6 @@ def _expectation(equation: Equation, outline: Outline, arm: int | None = None) -
     return f"E[{letter}|X{by}{'' if arm is None else f'={arm}'}]"
 
 
-def _effect(result: DDMLResult) -> str:
-    plan = result.plan
-    return {"interactive": f" ({plan.last_stage.effect.upper()})", "interactiveiv": " (LATE)"}.get(
-        plan.model, ""
-    )
-
-
-class _Table:
-    """A row for each split and specification."""
-
-    def __init__(self, result: DDMLResult) -> None:
-        self._result, self._first, self._names = result, result.first, StataNames(result.first.outline)
-        self._columns = [
-            (equation, arm) for equation in result.first.outline.equations for arm in equation.arms
-        ]
-        self._numbered = result.plan.last_stage.allcombos and combination_count(result.first) > 1
-
-    def lines(self) -> list[str]:
-        specs, splits = self._result.specs, range(len(self._first.splits))
-        lines = [f"DDML estimation results{_effect(self._result)}:", self._titles("spec  r")]
-        for split in splits:
-            best = choice(self._first, "mse", split) if self._numbered else None
-            for name, spec in specs.items():
-                if not (self._numbered and name == "mse"):
-                    star = (
-                        "*" if best and name.isdecimal() and choice(self._first, name, split) == best else ""
-                    )
-                    lines.append(
-                        self._row(
-                            f"{star}{name:>{4 - len(star)}}{split + 1:>3}", name, split, spec.by_split[split]
-                        )
-                    )
-        if self._numbered:
-            lines.append("* = minimum MSE specification for that resample.")
-        elif "mse" in specs:
-            lines.append("mse = minimum MSE specification for that resample.")
-        if len(splits) > 1:
-            pairs = [(name, how) for how in ("mn", "md") for name in specs]
-            pairs.sort(key=lambda pair: int(pair[0]) if pair[0].isdecimal() else np.inf)
-            lines += ["", self._titles("Mean/med")]
-            for name, how in pairs:
-                estimates = specs[name].mean if how == "mn" else specs[name].median
-                lines.append(self._row(f"{name:>4} {how}", name, None, estimates))
-        return lines
-
-    def _titles(self, start: str) -> str:
-        titles = [f"{e.role.upper()}{'' if arm is None else f'({arm})'} learner" for e, arm in self._columns]
-        line = self._line(titles, [f"{'b':>10}{'SE ':>11}"] * len(titles))
-        return start + line[len(start) - 7 :]
-
-    def _row(self, start: str, spec: str, split: int | None, estimates: Estimates) -> str:
-        picks = choice(self._first, spec, split or 0)
-        names = []
-        for position, (equation, arm) in enumerate(self._columns):
-            pick = picks[equation.key(arm)]
-            if spec == "mse" and split is None:
-                names.append("[min-mse]")
-            elif isinstance(pick, str) and pick != "st":
-                names.append(f"[{pick}]" if position else f"[{_STACK_TITLES[pick[:2]].lower()}]")
-            else:
-                names.append(self._names.prediction(equation, None, pick))
-        cells = zip(estimates.coef, estimates.se, strict=True)
-        return start + self._line(names, [f" {fixed(b, 3):>9} {f'({fixed(se, 3)})':>10}" for b, se in cells])
-
-    def _line(self, names: list[str], figures: list[str]) -> str:
-        """The names, with a treatment's figures after the last of its learners."""
-        remaining, line = iter(figures), ""
-        for name, (equation, arm) in zip(names, self._columns, strict=True):
-            line += f"{abbreviated(name, 13):>14}"
-            if equation.role == "d" and arm == equation.arms[-1]:
-                line += next(remaining)
-        return line
-
-
 def _chosen_lines(result: DDMLResult) -> list[str]:
     first, *others = _prediction_lines(result)
     lines = [_title(result), f"{first:<50} Number of obs   ={result.estimates.nobs:>10}", *others]
@@ -217,7 +142,7 @@ def _chosen_lines(result: DDMLResult) -> list[str]:
 def _title(result: DDMLResult) -> str:
     options, count, spec = result.plan.last_stage, len(result.first.splits), result.spec
     kind = spec.partition(":")[0]
-    stacked = _STACK_TITLES.get(kind)
+    stacked = STACK_TITLES.get(kind)
     title = f"{stacked} DDML model" if stacked else "DDML model"
     if not stacked and combination_count(result.first) > 1:
         title += f", specification {spec}"
@@ -229,7 +154,7 @@ def _title(result: DDMLResult) -> str:
         )
     elif count > 1:
         title += f" ({options.aggregate} over {count} resamples)"
-    return title + _effect(result)
+    return title + effect_suffix(result)
 
 
 def chosen_names(result: DDMLResult) -> dict[str, str]:

@@ -4,24 +4,19 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ddml_py.dialects import LARGER_SAMPLE
-from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
-from ddml_py.report.ddml_stata_names import StataNames
-from ddml_py.results.ddml import Listing, Outline, list_key
+from ddml_py.report.ddml_stata_commands import LIST_ITEM, NAME, STATA_FINALESTS, LearnerCommands, stata_name
+from ddml_py.results.ddml import Listing, Outline
 
-_NAME = re.compile(r"[^\W\d]\w{0,31}")
-_LIST_ITEM = re.compile(r"(?![-.*]$)(?!.*(\w\(|\*\*))[\w*?.#()~-]+")
 _STAND_IN = "ddml_each_outcome"
-_STATA_FINALESTS = {"nnls": "nnls0", "average": "avg", "simplex": "nnls1"}
 
 
 def stata_script(outline: Outline) -> str:
     outcome = outline.names.outcome
-    if outline.expanded or _NAME.fullmatch(outcome) or not _LIST_ITEM.fullmatch(outcome):
+    if outline.expanded or NAME.fullmatch(outcome) or not LIST_ITEM.fullmatch(outcome):
         script = _Script(outline)
         return "\n".join([*script.sample_lines(), *script.steps()]) + "\n"
     body = stata_script(_with_outcome(outline, _STAND_IN)).replace(_STAND_IN, "`y'")
@@ -46,38 +41,23 @@ def stata_steps(outline: Outline) -> str:
     return "\n".join(_Script(outline).steps(condition=False))
 
 
-def _name(text: str) -> str:
-    return text if _NAME.fullmatch(text) else ("_" + re.sub(r"\W", "_", text))[:32]
-
-
 def _comment(text: str) -> str:
     """Stata joins lines and expands macros even in comments."""
     return "* " + re.sub(r"[`$;\\/]", "_", " ".join(text.split()))
 
 
-def _options(options: dict[str, Any]) -> str:
-    def written(value: Any) -> str:
-        return (
-            " ".join(map(written, value))
-            if isinstance(value, list | tuple)
-            else re.sub(r"[^\w.+-]", "_", str(value))
-        )
-
-    return " ".join(f"{_name(name)}({written(value)})" for name, value in options.items())
-
-
 class _Script:
     def __init__(self, outline: Outline) -> None:
         self._outline, self._plan = outline, outline.plan
-        self._gaps: dict[str, None] = {}
-        self._integrated = all(each.opened and each.calls[0].pystacked for each in outline.equations)
+        self._commands = LearnerCommands(outline)
+        self._gaps, self._integrated = self._commands.gaps, self._commands.integrated
 
     def sample_lines(self) -> list[str]:
         lines = [_comment(self._plan.formula.text)]
         for variable in (each.variable for each in self._outline.equations if each.role != "dh"):
             if level := re.fullmatch(r"(\d+)\.([^\W\d]\w*)", variable):
                 lines.append(
-                    f"generate byte {_name(variable)} = {level[2]} == {level[1]} if !missing({level[2]})"
+                    f"generate byte {stata_name(variable)} = {level[2]} == {level[1]} if !missing({level[2]})"
                 )
         if self._plan.missing == "stata":
             return lines
@@ -86,8 +66,8 @@ class _Script:
             *self._plan.splitting.foldvars,
             self._plan.splitting.fcluster or "",
         )
-        lists = [self._list(name) for name in self._outline.lists if name != "effects"]
-        bare = re.sub(r"\w*\.|[#()]", " ", " ".join([*lists, *filter(_NAME.fullmatch, keys)])).split()
+        lists = [self._commands.varlist(name) for name in self._outline.lists if name != "effects"]
+        bare = re.sub(r"\w*\.|[#()]", " ", " ".join([*lists, *filter(NAME.fullmatch, keys)])).split()
         return [
             *lines,
             "capture drop ddml_missing",
@@ -109,7 +89,7 @@ class _Script:
 
     def _learner_lines(self, branching: bool) -> list[str]:
         outline = self._outline
-        usual = [line for equation in outline.equations for line in self._learners(equation)]
+        usual = [line for equation in outline.equations for line in self._commands.lines(equation)]
         if not outline.larger_sample_equations:
             return usual
         if not branching:
@@ -148,129 +128,15 @@ class _Script:
         }
         return (gap for gap, applies in gaps.items() if applies)
 
-    def _list(self, key: str) -> str:
-        listing = self._outline.lists[key]
-        if self._outline.expanded:
-            kept, foreign = listing.stata, listing.foreign
-        else:
-            kept = " ".join(filter(_LIST_ITEM.fullmatch, listing.names))
-            foreign = (
-                () if kept == listing.stata else (f"{listing.stata}, which to_stata(data) may spell out",)
-            )
-        self._gaps.update(dict.fromkeys(f"the terms {term}" for term in foreign))
-        return kept
-
     def _init(self, condition: bool) -> str:
         splitting = self._plan.splitting
         options = [f"kfolds({splitting.kfolds})", f"reps({splitting.reps})"]
         if splitting.foldvars:
-            options = [f"foldvar({' '.join(map(_name, splitting.foldvars))})"]
+            options = [f"foldvar({' '.join(map(stata_name, splitting.foldvars))})"]
         elif splitting.fcluster is not None:
-            options.append(f"fcluster({_name(splitting.fcluster or self._outline.effects[0])})")
+            options.append(f"fcluster({stata_name(splitting.fcluster or self._outline.effects[0])})")
         options += ["norandom"] * splitting.norandom
         return f"ddml init {self._plan.model}{' if ddml_missing == 0' * condition}, {' '.join(options)}"
-
-    def _learners(self, equation: Equation) -> list[str]:
-        outline = self._outline
-        by = (
-            ",Z"
-            if equation.instruments or (equation.by and outline.names.instruments)
-            else ",D" * bool(equation.by)
-        )
-        several = (
-            not outline.expanded
-            and not _NAME.fullmatch(equation.variable)
-            and _LIST_ITEM.fullmatch(equation.variable)
-        )
-        variable = "`v'" if several else _name(equation.variable)
-        lines = []
-        for name, call in zip(StataNames(outline).calls(equation), equation.calls, strict=True):
-            options = ""
-            if equation.role == "dh":
-                options = f", learner({_name(name.removesuffix('_h'))}) vname({variable})"
-            elif equation.instruments:
-                options = f", learner({_name(name)})"
-            commands = self._commands(call, equation, "{D}" if equation.role == "dh" else variable)
-            lines += [f"ddml E[{equation.role[0].upper()}|X{by}]{options}: {command}" for command in commands]
-        return (
-            [f"foreach v of varlist {equation.variable} {{", *(f"    {line}" for line in lines), "}"]
-            if several
-            else lines
-        )
-
-    def _commands(self, call: Call, equation: Equation, variable: str) -> list[str]:
-        def controls(spec: LearnerSpec) -> str:
-            items = self._list(list_key(spec.x)).split()
-            extra = self._list("instruments").split() if equation.instruments else []
-            return " ".join([*items, *(item for item in extra if item not in items)])
-
-        known = [
-            spec
-            for spec in call.members
-            if not spec.outside and spec.name in (*PYSTACKED_METHODS, "reg", "rlasso")
-        ]
-        self._gaps.update((f"the learner {spec.name}", None) for spec in call.members if spec not in known)
-        if call.pystacked and known:
-            return [
-                self._pystacked(call, known, variable, [controls(spec) for spec in known], equation.opened)
-            ]
-        if len(call.members) > 1:
-            self._gaps["one stack of learners that are not all pystacked's"] = None
-        return [self._alone(spec, variable, controls(spec)) for spec in known]
-
-    def _alone(self, spec: LearnerSpec, variable: str, controls: str) -> str:
-        if spec.name == "rlasso":
-            options = {"robust": True} | spec.options
-            words = [
-                _name(name) if value is True else _options({name: value})
-                for name, value in options.items()
-                if value is not False
-            ]
-            return f"rlasso {variable} {controls}" + f", {' '.join(words)}" * bool(words)
-        if spec.name in ("reg", "logit"):
-            return f"{spec.name} {variable} {controls}"
-        return self._pystacked(Call((spec,)), [spec], variable, [controls], False)
-
-    def _pystacked(
-        self, call: Call, specs: list[LearnerSpec], variable: str, lists: list[str], opened: bool
-    ) -> str:
-        shared = len(set(lists)) == 1
-        controls = lists[0] if shared else " ".join(dict.fromkeys(" ".join(lists).split()))
-        kinds = {"class" if spec.type == "class" or spec.name == "logit" else "reg" for spec in specs}
-        if len(kinds) > 1:
-            self._gaps["regressors and classifiers in one call"] = None
-        methods = "".join(
-            f" || {self._method(spec, '' if shared else own)}" for spec, own in zip(specs, lists, strict=True)
-        )
-        folds = call.folds or self._plan.splitting.inner_folds
-        options: dict[str, Any] = {"type": min(kinds)} | ({"folds": folds} if folds != 5 else {})
-        if call.finalest not in (None, "nnls1") and len(specs) > 1:
-            options["finalest"] = _STATA_FINALESTS.get(call.finalest or "", call.finalest)
-        options |= {} if call.pyseed is None else {"pyseed": call.pyseed}
-        options |= {"voteweights": call.voteweights[:-1]} if call.voteweights else {}
-        if opened and not self._integrated:
-            self._gaps["stacking a call's own methods when another equation has other kinds of learner"] = (
-                None
-            )
-        flags = " norandom" * call.norandom + " voting" * bool(call.voteweights)
-        return f"pystacked {variable} {controls}{methods} , {_options(options)}{flags}"
-
-    def _method(self, spec: LearnerSpec, controls: str) -> str:
-        name, words = {"reg": "ols"}.get(spec.name, spec.name), spec.pipeline
-        if spec.type == "class" and name == "ols":
-            name = "logit"
-            self._gaps["an exact maximum-likelihood logit inside pystacked"] = None
-        if spec.type == "class" and name.endswith("cv") and self._plan.strict:
-            self._gaps[f"tuning {name} on log loss, where pystacked uses accuracy"] = None
-        if name == "logit" and "nostdscaler" not in words:  # After ||, pystacked does not scale it by itself.
-            words = (*words, "stdscaler")
-        parts = {
-            "method": name,
-            "opt": _options(spec.options),
-            "pipeline": " ".join(words),
-            "xvars": controls,
-        }
-        return " ".join(f"{option}({value})" for option, value in parts.items() if value)
 
     def _crossfit(self) -> str:
         stacking = self._plan.stacking
@@ -287,14 +153,14 @@ class _Script:
         for kind, option in (("st", "stdfinalest"), ("ss", "ssfinalest"), ("ps", "psfinalest")):
             name = stacking.get(kind, ("nnls1",))[0]
             if name != "nnls1" and (kind == "ss" or self._integrated):
-                options.append(f"{option}({_STATA_FINALESTS.get(name, name)})")
+                options.append(f"{option}({STATA_FINALESTS.get(name, name)})")
         return "ddml crossfit" + f", {' '.join(options)}" * bool(options)
 
     def _estimate(self) -> list[str]:
         stage, interactive = self._plan.last_stage, MODELS[self._plan.model].interactive
         options = []
         if stage.cluster:
-            options.append(f"cluster({_name(stage.cluster[0])})")
+            options.append(f"cluster({stata_name(stage.cluster[0])})")
         elif stage.vce != "ols":
             options.append(
                 f"vce({stage.vce})" if stage.vce in ("hc2", "hc3") and not interactive else "robust"
