@@ -5,15 +5,19 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
 import ddml_py
-from ddml_py.cli.words import further_keywords, learners_from
+from ddml_py.cli.words import NAME_OPTIONS, further_keywords, learners_from, respelled
 from ddml_py.errors import DDMLError, DDMLWarning, OptionError, import_extra
 
 _ESTIMATORS = ("ddml", "regress", "rlasso", "lasso2", "cvlasso", "pdslasso", "ivlasso")
+_EXACT_NAMES = (".dta", ".parquet", ".rda", ".rdata", ".rds")
+"""A program wrote these headers. In other files, people type them in any letter case."""
+_NAMING = ("cluster", "fcluster", "weights", "folds", *NAME_OPTIONS)
 _KEYWORDS: dict[str, tuple[type, str]] = {
     "model": (str, "partial, iv, fiv, interactive or interactiveiv."),
     "kfolds": (int, "Folds in each split."),
@@ -79,6 +83,9 @@ def fit(data: str, formula: str, further: tuple[str, ...], estimator: str, **opt
         bare = next((at for at, word in enumerate(further) if word.startswith("--")), len(further))
         keywords["learners"], further = learners_from([*options["learners"], *further[:bare]]), further[bare:]
     keywords |= further_keywords(further)
+    if Path(data).suffix.lower() not in _EXACT_NAMES:
+        named = [keywords[name] for name in _NAMING if isinstance(keywords.get(name), str)]
+        frame = frame.rename(columns=respelled(list(frame.columns), [formula, *named]))
     if taken := {"data", "formula"} & set(keywords):
         raise OptionError(f"{taken.pop()} is not an option. Write: ddml fit DATA FORMULA.")
     with _on_cluster(options["scheduler"]), warnings.catch_warnings(record=True) as caught:

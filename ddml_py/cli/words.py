@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import ddml_py
@@ -11,8 +12,9 @@ from ddml_py.errors import OptionError
 _LEARNER = re.compile(
     r"[\s,+]*(?:(?P<key>\w+)\s*[:=]\s*)?(?P<name>\w+)(?:\((?P<options>(?:[^()]|\([^()]*\))*)\))?[\s,+]*"
 )
+_NAME = re.compile(r"[\w*?]+(?![\w*?.(])")
 _BOOLEANS = {"true": True, "false": False, "none": None}
-_NAME_OPTIONS = ("partial", "pnotpen", "notpen", "aset", "fe", "foldvar")
+NAME_OPTIONS = ("partial", "pnotpen", "notpen", "aset", "fe", "foldvar")
 
 
 def further_keywords(words: Sequence[str]) -> dict[str, Any]:
@@ -32,12 +34,28 @@ def further_keywords(words: Sequence[str]) -> dict[str, Any]:
     for name, texts in values.items():
         if name.startswith("no_") and not texts:
             keywords[name[3:]] = False
-        elif name in _NAME_OPTIONS and texts:
+        elif name in NAME_OPTIONS and texts:
             keywords[name] = " ".join(texts).replace(",", " ")
         else:
             items = [_value(item) for text in texts for item in text.split(",")]
             keywords["lambda_" if name == "lambda" else name] = items[0] if len(items) == 1 else items or True
     return keywords
+
+
+def respelled(columns: Sequence[str], texts: Iterable[str]) -> dict[str, str]:
+    """New names for the columns that the texts name, or match by a pattern, only in another letter case."""
+    words = dict.fromkeys(word for text in texts for word in _NAME.findall(text))
+    renamed = {}
+    for word in (word for word in words if not any(fnmatchcase(column, word) for column in columns)):
+        matches = [
+            column for column in columns if fnmatchcase(column.lower(), word.lower()) and column not in words
+        ]
+        if "*" in word or "?" in word:
+            cased = str.upper if word.isupper() else str.lower
+            renamed |= {column: cased(column) for column in matches if cased(column) not in columns}
+        elif len(matches) == 1:
+            renamed[matches[0]] = word
+    return renamed
 
 
 def learners_from(words: Sequence[str]) -> Any:

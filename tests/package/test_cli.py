@@ -69,6 +69,15 @@ def test_options_are_the_keywords(run, data, words, call):
     assert printed == {"outcome": "y", "coef": fit.coef().to_dict(), "se": fit.se().to_dict(), "nobs": 250}
 
 
+def test_a_typed_header_may_have_another_letter_case(run, data, tmp_path):
+    words = ["y ~ d | x* i.b", "--learners", "ols", "--cluster", "g", "--json"]
+    clean = run(*words).stdout
+    data.rename(columns=str.upper).to_csv(tmp_path / "data.csv", index=False)
+    assert run(*words).stdout == clean
+    data.rename(columns={"y": "Y", "y2": "y"}).to_csv(tmp_path / "data.csv", index=False)
+    assert json.loads(run(*words).stdout)["coef"] != json.loads(clean)["coef"]
+
+
 def test_output_and_files(run, data, tmp_path):
     done = run(
         F, "--learners", "ols", "--save", str(tmp_path / "fit.ddml"), "--table", str(tmp_path / "fit.csv")
