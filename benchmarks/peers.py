@@ -58,4 +58,4 @@ def other_shapes() -> Iterator[Row]:
         options = {"n_estimators": 20} if name == "rf" else {}
         for size, columns, kind in shapes:
             title = f"{size:,} x {columns:,}, {kind}" + ", 20 trees" * bool(options)
-            yield compared(title, partial(simulated, size, columns, kind), name, options, 2)
+            yield compared(title, partial(simulated, size, columns, kind), name, options, 3)
