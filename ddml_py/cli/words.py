@@ -45,7 +45,7 @@ def further_keywords(words: Sequence[str]) -> dict[str, Any]:
 def respelled(columns: Sequence[str], texts: Iterable[str]) -> dict[str, str]:
     """New names for the columns that the texts name, or match by a pattern, only in another letter case."""
     words = dict.fromkeys(word for text in texts for word in _NAME.findall(text))
-    renamed = {}
+    renamed: dict[str, str] = {}
     for word in (word for word in words if not any(fnmatchcase(column, word) for column in columns)):
         matches = [
             column for column in columns if fnmatchcase(column.lower(), word.lower()) and column not in words
