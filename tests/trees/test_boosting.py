@@ -5,6 +5,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 from ddml_py.learners.base import Job
+from ddml_py.learners.trees import boosting
 from ddml_py.learners.trees.boosting import REPLAYED_ROWS, Boosting
 from tests.trees.samples import make_target, mixed_controls, predicted
 
@@ -54,3 +55,25 @@ def test_a_small_regression_breaks_ties_as_scikit_learn_does(case):
     np.testing.assert_allclose(
         predicted(Boosting(**options), x, job), reference(x, job, False, **options), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("case", range(36))
+def test_bins_find_the_splits_that_sorted_lanes_find(case, monkeypatch):
+    rng = np.random.default_rng(case)
+    rows, classify = rng.choice([400, 3000]), case % 4 == 1
+    x = np.column_stack([rng.normal(size=rows), mixed_controls(rng, rows, rng.choice([2, 9]))])
+    x = np.column_stack(
+        [x, x[:, 0], np.maximum(rng.normal(size=rows), 0), 1 + rng.integers(9, size=rows) * 6e-8]
+    )
+    target = make_target(rng, x, "class") if classify else x[:, 0] ** 2 + rng.standard_t(1 + case % 5, rows)
+    unused = rng.random(rows) < 0.1
+    x[unused, 1] = np.nan
+    used = np.flatnonzero(~unused)
+    weights = rng.exponential(size=rows) ** 3 if case % 3 == 0 else None
+    job = Job(target, used[rng.random(len(used)) < 0.8], used, case, weights)
+    method = Boosting(classify, n_estimators=25, **OPTIONS[case % len(OPTIONS)])
+    monkeypatch.setattr(boosting, "bin_count", lambda _: 0)
+    monkeypatch.setattr(boosting, "_BINNED_CELLS", 0)
+    by_bins = predicted(method, x, job)
+    monkeypatch.setattr(boosting, "_BINNED_CELLS", np.inf)
+    np.testing.assert_allclose(by_bins, predicted(method, x, job), rtol=1e-9, atol=1e-9)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Prediction
+from ddml_py.learners.trees.bins import Bins, bin_count, empty_bins
 from ddml_py.learners.trees.columns import single_precision_columns
 from ddml_py.learners.trees.jobs import stretches, training_target
 from ddml_py.learners.trees.options import TreeOptions, require
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 REPLAYED_ROWS = 128
 """Regressions on up to this many rows, where ties matter most, break them as scikit-learn does."""
 
+_BINNED_CELLS = 2**15
+"""Below this, sorted lanes stay in the cache and are as fast as bins."""
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -46,23 +49,32 @@ class Boosting(TreeOptions):
     def _predict(self, controls: Controls, job: Job) -> Prediction:
         from scipy.special import expit, logit
 
-        from ddml_py.learners.trees.workspace import empty_room
-
-        tried = self.columns_tried(controls.values.shape[1])
-        columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
-        room = empty_room(columns, dummies, len(job.train), self.max_depth)
+        room, bins, notes = self._room(controls, job)
         target, units = training_target(job)
         weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
         mean = (target * weights).sum() / weights.sum()
         start = logit(np.clip(mean, _EPSILON, 1 - _EPSILON)) if self.classify else mean
-        scores = self._scores(room, job, target, weights, start)
+        scores = self._scores(room, bins, job, target, weights, start)
         return Prediction(expit(scores) if self.classify else units.restored(scores), notes)
 
     def _replays(self, job: Job) -> bool:
         return len(job.train) <= REPLAYED_ROWS and not self.classify
 
+    def _room(self, controls: Controls, job: Job) -> tuple["Room", Bins | None, tuple[str, ...]]:
+        from ddml_py.learners.trees.workspace import binned_room, empty_room
+
+        (rows, width), size, depth = controls.values.shape, len(job.train), self.max_depth
+        # Each node reads every bin, which pays while the last nodes to be split have more members than that.
+        large = size * width >= _BINNED_CELLS and not self._replays(job)
+        if large and depth and size >> (depth - 1) >= bin_count(rows):
+            columns, _, notes = single_precision_columns(controls, width)
+            return binned_room(columns, size, depth), empty_bins(controls, columns), notes
+        tried = self.columns_tried(width)
+        columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
+        return empty_room(columns, dummies, size, depth), None, notes
+
     def _scores(
-        self, room: "Room", job: Job, target: FloatArray, weights: FloatArray, start: float
+        self, room: "Room", bins: Bins | None, job: Job, target: FloatArray, weights: FloatArray, start: float
     ) -> FloatArray:
         from ddml_py.learners.trees import draws, stages
 
@@ -85,5 +97,5 @@ class Boosting(TreeOptions):
         )
         replay = np.empty(3 * size, np.int64) if self._replays(job) else None
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
-            stages.add_stages(room, booster, limits, replay, int(job.seed), first, last)
+            stages.add_stages(room, booster, limits, replay, bins, int(job.seed), first, last)
         return booster.scores[size:]

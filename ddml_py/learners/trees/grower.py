@@ -7,12 +7,14 @@ import numpy as np
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded, in_place
+from ddml_py.learners.trees.bin_search import binned_order, binned_split
+from ddml_py.learners.trees.bins import Bins
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import choose, int64, offset, record_at
+from ddml_py.learners.trees.intrinsics import choose, int64, offset, pointers, record_at
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.replay import replay_impurities, replay_split
 from ddml_py.learners.trees.sorting import LOW_HALF
-from ddml_py.learners.trees.splits import Scoring, best_split, draw_columns, impurity, split_order
+from ddml_py.learners.trees.splits import Scoring, best_split, draw_columns, impurity, split_order, tie_margin
 from ddml_py.learners.trees.tree import LEAF, Tree, value_at
 from ddml_py.learners.trees.workspace import Room, Workspace, flags_of, lane_of
 
@@ -149,12 +151,18 @@ def _split_pair(tree: Tree, space: Workspace, columns: Columns, node: Any, child
 
 @in_place
 def grow(
-    room: Room, members: int, limits: Limits, scoring: Scoring, seed: int, replay: IntArray | None
+    room: Room,
+    members: int,
+    limits: Limits,
+    scoring: Scoring,
+    seed: int,
+    replay: IntArray | None,
+    bins: Bins | None,
 ) -> int:
     """Grow a tree on the members left by `fill_root`, and return its number of nodes.
 
-    `replay` is scratch for `replay_split`, or None for the fast search. Only the branch taken is compiled.
-    The fast search returns 0 on meeting a pure node that scikit-learn might split.
+    `replay` is scratch for `replay_split`, and `bins` choose `binned_split`; what is None is not compiled.
+    Without `replay`, it returns 0 on meeting a pure node that scikit-learn might split.
     """
     tree, space, sorter, columns = room
     for column in range(columns.width):
@@ -171,7 +179,14 @@ def grow(
             _split_pair(tree, space, columns, node, nodes)
             nodes += 2
             continue
-        if replay is None:
+        if bins is not None:
+            tie = tie_margin(node, scoring)
+            split = binned_split(pointers(bins), space, columns, node, chosen, limits.leaf_rows, tie)
+            if split.size == 0:
+                continue
+            column, threshold = binned_order(pointers(bins), space, columns, node, split)
+            entries, count = space.parted, int64(split.size)
+        elif replay is None:
             column, count = best_split(space, sorter, columns, node, chosen, limits.leaf_rows, scoring)
             if count == 0:
                 continue

@@ -126,3 +126,18 @@ def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
         return builder.zext(builder.ctpop(below), ir.IntType(64))
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
+
+
+@intrinsic
+def add_four(typing_context: Any, values: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Add to the four float64 values at a pointer, in one step."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), 4)
+        address, terms = builder.bitcast(arguments[0], vector.as_pointer()), ir.Constant(vector, None)
+        for place, term in enumerate(arguments[1:]):
+            terms = builder.insert_element(terms, term, ir.IntType(32)(place))
+        builder.store(builder.fadd(builder.load(address, align=8), terms), address, align=8)
+        return context.get_dummy_value()
+
+    return types.none(values, *[types.float64] * 4), generate

@@ -213,6 +213,13 @@ def _scan_many(
 
 
 @folded
+def tie_margin(node: Any, scoring: Scoring) -> float:
+    """How close two of a node's scores must be to count as equal."""
+    scale = node.weight if scoring.gini else node.squares
+    return 0.0 if scoring.exact else _TIE * np.sqrt(node.end - node.start) * scale
+
+
+@folded
 def best_split(
     space: Workspace,
     sorter: Sorter | None,
@@ -225,7 +232,7 @@ def best_split(
     """The best of the chosen columns, and how many members go left: 0 if there is no valid split."""
     size, gini = node.end - node.start, scoring.gini
     sums = offset(space.sums, (node.depth & 1) * 2 * space.capacity)
-    tie = 0.0 if scoring.exact else _TIE * np.sqrt(size) * (node.weight if gini else node.squares)
+    tie = tie_margin(node, scoring)
     best, best_column, best_count = -np.inf, 0, 0
     for k in range(chosen):
         column = space.chosen[k]

@@ -8,14 +8,16 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.learners.trees import draws
+from ddml_py.learners.trees.bins import Bins
 from ddml_py.learners.trees.grower import grow
 from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
 from ddml_py.learners.trees.splits import Scoring
-from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves
+from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves, sweep_leaves
 from ddml_py.learners.trees.workspace import Room, fill_root
 from ddml_py.streams.twister import State32, seed32
 
+_FEW_NODES = 64
 _FLAT = 1e-150
 """A leaf whose mean curvature is below this takes no step."""
 
@@ -84,6 +86,7 @@ def add_stages(
     booster: Booster,
     limits: Limits,
     replay: IntArray | None,
+    bins: Bins | None,
     seed: int,
     first: int,
     last: int,
@@ -104,8 +107,13 @@ def add_stages(
         if members == 0:
             continue
         scoring = Scoring(False, replay is not None, np.inf)
-        nodes = grow(room_, members, limits, scoring, column_seed, replay)
-        find_leaves(tree, columns, booster_.rows, followed, booster_.leaves)
+        nodes = grow(room_, members, limits, scoring, column_seed, replay, bins)
+        if columns.row_step == 1 and nodes <= _FEW_NODES:
+            sweep_leaves(tree, nodes, columns, space.places)
+            for i in range(followed):
+                booster_.leaves[i] = space.places[booster_.rows[i]]
+        else:
+            find_leaves(tree, columns, booster_.rows, followed, booster_.leaves)
         if booster_.classify:
             _take_newton_steps(tree, nodes, booster_, size)
         for i in range(followed):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.learners.trees.columns import Columns
-from ddml_py.learners.trees.intrinsics import int64
+from ddml_py.learners.trees.intrinsics import choose, int64, offset
 
 LEAF = 0
 """The `left` of a node without children. Node 0 is the root, which is nobody's child."""
@@ -63,3 +63,17 @@ def find_leaves(tree: Tree, columns: Columns, rows: IntArray, count: int, leaves
                 tree.moving[kept] = place
                 kept += tree.left[child] != LEAF
             size = kept
+
+
+@in_place
+def sweep_leaves(tree: Tree, nodes: int, columns: Columns, leaves: NDArray[np.int32]) -> None:
+    """Put every row's leaf in `leaves`, with one vectorised pass over a contiguous column for each split."""
+    for row in range(columns.rows):
+        leaves[row] = 0
+    for node in range(nodes):
+        if tree.left[node] != LEAF:
+            values = offset(columns.values, tree.column[node] * columns.column_step)
+            parent, left, threshold = np.int32(node), tree.left[node], tree.value[node]
+            for row in range(columns.rows):
+                child = np.int32(left + (values[row] > threshold))
+                leaves[row] = choose(leaves[row] == parent, child, leaves[row])

@@ -87,6 +87,14 @@ def empty_room(columns: Columns, dummies: Dummies, most_members: int, max_depth:
     return Room(tree, space, None if columns.presorted else empty_sorter(most_members), columns)
 
 
+def binned_room(columns: Columns, most_members: int, max_depth: int) -> Room:
+    """Room for trees that search by bins, and so need neither lanes, dummies nor sorting."""
+    none = np.empty(0, np.int64)
+    dummies = Dummies(none.reshape(0, 0), np.full(columns.width, -1, np.int64), np.empty(0), none, 0, 0)
+    room = empty_room(columns._replace(presorted=False), dummies, most_members, max_depth)
+    return room._replace(space=room.space._replace(parted=np.empty(most_members, np.int64)), sorter=None)
+
+
 def _empty_workspace(columns: Columns, dummies: Dummies, most_members: int, most_depth: int) -> Workspace:
     capacity = most_members + 1
     return Workspace(
