@@ -14,10 +14,11 @@ class Controls:
     """A matrix of controls, and what learners derive from it once for all their fits.
 
     `values` is float64 in column order, and is never written to. Rows that a job names are finite.
+    `groups` are the codes of a fixed effect that will be absorbed from the predictions.
     """
 
-    def __init__(self, values: FloatArray) -> None:
-        self.values = values
+    def __init__(self, values: FloatArray, groups: IntArray | None = None) -> None:
+        self.values, self.groups = values, groups
         self._derived: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
@@ -28,8 +29,8 @@ class Controls:
                 self._derived[key] = build()
             return self._derived[key]
 
-    def __reduce__(self) -> tuple[type["Controls"], tuple[FloatArray]]:
-        return Controls, (self.values,)
+    def __reduce__(self) -> tuple[type["Controls"], tuple[FloatArray, IntArray | None]]:
+        return Controls, (self.values, self.groups)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from ddml_py.learners.base import Job
+from ddml_py.learners.base import Controls, Job
 from ddml_py.learners.trees import boosting
 from ddml_py.learners.trees.boosting import REPLAYED_ROWS, Boosting
 from tests.trees.samples import make_target, mixed_controls, predicted
@@ -77,3 +78,23 @@ def test_bins_find_the_splits_that_sorted_lanes_find(case, monkeypatch):
     by_bins = predicted(method, x, job)
     monkeypatch.setattr(boosting, "_BINNED_CELLS", np.inf)
     np.testing.assert_allclose(by_bins, predicted(method, x, job), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_under_a_fixed_effect_each_stage_fits_the_residuals_within_groups(weighted):
+    rng = np.random.default_rng(0)
+    x, groups = rng.normal(size=(900, 3)), rng.permutation(900) // 6
+    weights = rng.uniform(0.5, 2, 900) if weighted else np.ones(900)
+    target = np.sin(2 * x[:, 0]) + rng.normal(size=900) + 5 * rng.normal(size=150)[groups]
+    totals = np.bincount(groups, weights)
+    rate = 0.1 / (1 - np.average(weights / totals[groups], weights=weights))
+    expected = np.full(900, np.average(target, weights=weights))
+    for _ in range(10):
+        residuals = target - expected
+        residuals -= (np.bincount(groups, weights * residuals) / totals)[groups]
+        expected += rate * DecisionTreeRegressor(max_depth=3, random_state=0).fit(
+            x, residuals, weights
+        ).predict(x)
+    job = Job(target, np.arange(900), np.arange(900), 0, weights if weighted else None)
+    [found] = Boosting(n_estimators=10).predict(Controls(np.asfortranarray(x), groups), [job])
+    np.testing.assert_allclose(found.values, expected, atol=1e-10)

@@ -68,7 +68,7 @@ class Binder:
             if instruments and (new := [at for at, name in enumerate(extra.names) if name not in names]):
                 values = np.asfortranarray(np.hstack([values, extra.values[:, new]]))
                 names += tuple(extra.names[at] for at in new)
-            self._controls[key] = Controls(self._with_explained(values))
+            self._controls[key] = Controls(self._with_explained(values), *self._observed.effects[:1])
             self.names[self._controls[key]] = names
         if not self.names[self._controls[key]] and spec.name not in _NEED_NO_CONTROLS:
             raise FormulaError(

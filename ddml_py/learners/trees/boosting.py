@@ -30,6 +30,7 @@ class Boosting(TreeOptions):
     """`GradientBoostingRegressor`, or with `classify` the P(1) of `GradientBoostingClassifier`.
 
     Where two splits tie, scikit-learn's choice rests on rounding. Only small regressions copy that rounding.
+    Under a fixed effect, a regression minimises the error within its groups.
     """
 
     max_depth: int | None = 3
@@ -49,12 +50,11 @@ class Boosting(TreeOptions):
     def _predict(self, controls: Controls, job: Job) -> Prediction:
         from scipy.special import expit, logit
 
-        room, bins, notes = self._room(controls, job)
         target, units = training_target(job)
         weights = np.ones(len(target)) if job.weights is None else job.weights[job.train]
         mean = (target * weights).sum() / weights.sum()
         start = logit(np.clip(mean, _EPSILON, 1 - _EPSILON)) if self.classify else mean
-        scores = self._scores(room, bins, job, target, weights, start)
+        scores, notes = self._scores(controls, job, target, weights, start)
         return Prediction(expit(scores) if self.classify else units.restored(scores), notes)
 
     def _replays(self, job: Job) -> bool:
@@ -74,11 +74,14 @@ class Boosting(TreeOptions):
         return empty_room(columns, dummies, size, depth), None, notes
 
     def _scores(
-        self, room: "Room", bins: Bins | None, job: Job, target: FloatArray, weights: FloatArray, start: float
-    ) -> FloatArray:
+        self, controls: Controls, job: Job, target: FloatArray, weights: FloatArray, start: float
+    ) -> tuple[FloatArray, tuple[str, ...]]:
         from ddml_py.learners.trees import draws, stages
+        from ddml_py.learners.trees.panel import panel_of, rate_within
 
+        room, bins, notes = self._room(controls, job)
         size, columns = len(target), room.columns
+        panel = panel_of(None if self.classify else controls.groups, job.train, weights)
         limits = self.limits(size, columns.width)
         rows = np.concatenate([job.train, job.predict], dtype=np.int64)
         booster = stages.Booster(
@@ -90,12 +93,13 @@ class Boosting(TreeOptions):
             residuals=np.empty(size),
             stage_weights=weights.copy(),
             leaf_sums=np.empty(2 * len(room.tree.value)),
+            panel=panel,
             state=draws.empty_states(),
-            learning_rate=float(self.learning_rate),
+            learning_rate=rate_within(self.learning_rate, panel, weights),
             sampled=max(1, int(self.subsample * size)) if self.subsample < 1 else 0,
             classify=bool(self.classify),
         )
         replay = np.empty(3 * size, np.int64) if self._replays(job) else None
         for first, last in stretches(self.n_estimators, columns.rows, columns.width):
             stages.add_stages(room, booster, limits, replay, bins, int(job.seed), first, last)
-        return booster.scores[size:]
+        return booster.scores[size:], notes

@@ -12,6 +12,7 @@ from ddml_py.learners.trees.bins import Bins
 from ddml_py.learners.trees.grower import grow
 from ddml_py.learners.trees.intrinsics import pointers
 from ddml_py.learners.trees.options import Limits
+from ddml_py.learners.trees.panel import Panel, absorb_groups
 from ddml_py.learners.trees.splits import Scoring
 from ddml_py.learners.trees.tree import LEAF, Tree, find_leaves, sweep_leaves
 from ddml_py.learners.trees.workspace import Room, fill_root
@@ -36,6 +37,7 @@ class Booster(NamedTuple):
     """`weights`, with zeros for the rows left out of the current stage."""
     leaf_sums: FloatArray
     """Pairs by node: the sums of weight and of weighted curvature."""
+    panel: Panel
     state: State32
     learning_rate: float
     sampled: int
@@ -103,6 +105,8 @@ def add_stages(
             _subsample(booster_, size)
         column_seed = draws.next_seed(booster_.state)
         _update_residuals(booster_, size)
+        if booster_.panel.count > 0:
+            absorb_groups(booster_.panel, booster_.residuals, size)
         members = fill_root(space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:
             continue
