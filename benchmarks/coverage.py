@@ -48,20 +48,29 @@ def simulate(model: str, design: str, generator: np.random.Generator) -> pd.Data
         d = confounder / 2 + v + 5 * level + (z if model in INSTRUMENTED else 0)
     y = EFFECT * d + confounder + u + 5 * level
     weights = generator.uniform(0.2, 1.8, ROWS) * (1 + (x3 > 0))
-    return pd.DataFrame({"y": y, "d": d, "z": z, "x1": x1, "x2": x2, "x3": x3, "w": weights, "unit": unit})
+    controls = {"x1": x1, "x2": x2, "x3": x3, "confounder": confounder}
+    return pd.DataFrame({"y": y, "d": d, "z": z, **controls, "w": weights, "unit": unit})
 
 
-def one_draw(cell: tuple[str, str], draw: int) -> tuple[float, float]:
-    model, design = cell
+def one_draw(cell: tuple[str, str, bool], draw: int) -> tuple[float, float]:
+    """The default fit or, to show the luck of these draws, a linear one that is told the confounder."""
+    model, design, told = cell
     data = simulate(
         model, design, np.random.default_rng([MODELS.index(model), list(DESIGNS).index(design), draw])
     )
     treatment = "[d ~ z]" if model in INSTRUMENTED else "d"
-    formula = f"y ~ {treatment} | x1 x2 x3" + " | unit" * (design == "fixed effects")
+    formula = f"y ~ {treatment} | {'confounder' if told else 'x1 x2 x3'}" + " | unit" * (
+        design == "fixed effects"
+    )
+    options = DESIGNS[design] | ({"learners": "ols", "reps": 1} if told else {})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        fit = ddml(formula, data, model=model, seed=draw, **DESIGNS[design])
+        fit = ddml(formula, data, model=model, seed=draw, **options)
     return fit.coef()["d"], fit.se()["d"]
+
+
+def coverage(coef: np.ndarray, se: np.ndarray) -> str:
+    return f"{np.mean(np.abs(coef - EFFECT) <= 1.959964 * se):.1%}"
 
 
 def rows(draws: int, models: tuple[str, ...], designs: tuple[str, ...], n_jobs: int) -> Iterator[list[str]]:
@@ -69,15 +78,18 @@ def rows(draws: int, models: tuple[str, ...], designs: tuple[str, ...], n_jobs: 
         for model in models:
             if design == "fixed effects" and model.startswith("interactive"):
                 continue
-            coef, se = np.transpose(
-                run_tasks(one_draw, range(draws), (model, design), n_jobs=n_jobs, processes=True)
+            (coef, se), ideal = (
+                np.transpose(
+                    run_tasks(one_draw, range(draws), (model, design, told), n_jobs=n_jobs, processes=True)
+                )
+                for told in (False, True)
             )
-            covered = np.mean(np.abs(coef - EFFECT) <= 1.959964 * se)
             figures = [
                 f"{coef.mean() - EFFECT:+.3f}",
                 f"{coef.std():.3f}",
                 f"{se.mean():.3f}",
-                f"{covered:.1%}",
+                coverage(coef, se),
+                coverage(*ideal),
             ]
             click.echo(f"{model}, {design}: {' '.join(figures)}", err=True)
             yield [model, design, *figures]
@@ -89,7 +101,7 @@ def rows(draws: int, models: tuple[str, ...], designs: tuple[str, ...], n_jobs: 
 @click.option("--design", "designs", multiple=True, type=click.Choice(list(DESIGNS)), default=list(DESIGNS))
 @click.option("--n-jobs", default=-1)
 def main(draws: int, models: tuple[str, ...], designs: tuple[str, ...], n_jobs: int) -> None:
-    headers = ["Model", "Design", "Bias", "SD of estimates", "Mean std. err.", "Coverage"]
+    headers = ["Model", "Design", "Bias", "SD of estimates", "Mean std. err.", "Coverage", "If told"]
     click.echo(tabulate(rows(draws, models, designs, n_jobs), headers, "github", disable_numparse=True))
 
 
