@@ -13,13 +13,13 @@ from ddml_py.jit import in_place
 
 
 class Panel(NamedTuple):
-    """The training rows' groups. `count` is 0 if there are none."""
+    """The training rows' groups. `size`, their number, is 0 if there are none."""
 
     groups: IntArray
     shares: FloatArray
     """Each row's share of its group's weight."""
     means: FloatArray
-    count: int
+    size: int
 
 
 def panel_of(groups: IntArray | None, train: IntArray, weights: FloatArray) -> Panel:
@@ -36,14 +36,14 @@ def rate_within(rate: float, panel: Panel, weights: FloatArray) -> float:
 
     It is at most doubled, as pairs need, and never raised past a whole step.
     """
-    kept = 1 - float(np.average(panel.shares, weights=weights)) if panel.count else 1.0
+    kept = 1 - float(np.average(panel.shares, weights=weights)) if panel.size else 1.0
     return float(rate) / max(kept, 0.5, min(rate, 1))
 
 
 @in_place
 def absorb_groups(panel: Panel, values: FloatArray, size: int) -> None:
     """Subtract each group's weighted mean from its values."""
-    for group in range(panel.count):
+    for group in range(panel.size):
         panel.means[group] = 0
     for i in range(size):
         panel.means[panel.groups[i]] += panel.shares[i] * values[i]

@@ -105,7 +105,7 @@ def add_stages(
             _subsample(booster_, size)
         column_seed = draws.next_seed(booster_.state)
         _update_residuals(booster_, size)
-        if booster_.panel.count > 0:
+        if booster_.panel.size > 0:
             absorb_groups(booster_.panel, booster_.residuals, size)
         members = fill_root(space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size)
         if members == 0:
