@@ -1,42 +1,40 @@
 """What `regress` and the lasso calls share: checking options, fixing each outcome's sample, and the fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from ddml_py.api.absorbing import with_large_factors_absorbed, with_panel
+from ddml_py.api.arguments import checked_rows
 from ddml_py.api.fit import Fit
-from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.data.columns import Columns
+from ddml_py.arrays import FloatArray
 from ddml_py.data.read import as_frame
-from ddml_py.data.sample import grouping
-from ddml_py.dialects import Dialect
+from ddml_py.dialects import Dialect, as_dialect
 from ddml_py.errors import DataError, OptionError, check_choice
+from ddml_py.estimators import regress
 from ddml_py.estimators.inputs import Estimator, Inputs
 from ddml_py.formula.design import Design, build_design
-from ddml_py.formula.parts import Formula
+from ddml_py.formula.parts import Formula, parse_formula
 from ddml_py.formula.python import Program
-from ddml_py.formula.recipe import Recipe, rebuild
+from ddml_py.formula.recipe import rebuild
 from ddml_py.formula.render import stata_varlist
-from ddml_py.formula.roles import outcome_names, resolve
+from ddml_py.formula.roles import outcome_names
 from ddml_py.options import check_known
 from ddml_py.report.command_script import stata_script
 from ddml_py.report.stored import stored_results
-from ddml_py.results.call import Call
+from ddml_py.results.call import Call, merged_recipe
 from ddml_py.results.estimates import CONSTANT, Estimates
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.regression import RegressionResult
 from ddml_py.results.selection import SelectionResult
 from ddml_py.streams.stream import Stream
 
-Names = str | Sequence[str]
 Result = TypeVar("Result", bound=RegressionResult | LassoResult | SelectionResult)
 
 _SHARED = ("cluster", "weights", "seed", "dialect", "missing", "rows", "fe")
-# The most levels of a partialled-out factor that become dummies, if it could be absorbed instead.
-MANY_LEVELS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +46,19 @@ class Request:
     dialect: Dialect
     seed: int | Stream | None
     options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, command: str, formula: str | Formula, dialect: str | Dialect, /, **options: Any) -> "Request":
+        seed = options.pop("seed", None)
+        return cls(command, parse_formula(formula), as_dialect(dialect), seed, options)
+
+    @property
+    def estimator(self) -> Estimator:
+        if self.command == "regress":
+            return regress.ESTIMATORS[self.dialect.name]
+        from ddml_py.estimators import r_lasso, stata_lasso  # They load Numba, which `regress` does without.
+
+        return {"stata": stata_lasso.ESTIMATORS, "r": r_lasso.ESTIMATORS}[self.dialect.name][self.command]
 
 
 class CommandFit(Fit[Result]):
@@ -79,22 +90,21 @@ class CommandFit(Fit[Result]):
         return pd.Series(np.array(values), index=index, name=self.estimates.outcome)
 
 
-def run(
-    request: Request, estimator: Estimator, data: Any, outcome: str | None = None
-) -> Iterator[tuple[Any, dict[str, Program]]]:
+def run(request: Request, data: Any, outcome: str | None = None) -> Iterator[tuple[Any, dict[str, Program]]]:
     """The result and the Python terms for each outcome, or for the one named."""
+    estimator = request.estimator
     given = {name: _plain(value) for name, value in request.options.items() if value is not None}
     own = [field.name for field in fields(estimator.options)]
     owner = f"{request.command} with dialect={request.dialect.name!r}"
     check_known(owner, request.options, [*own, *estimator.lists, *estimator.keys, *_SHARED])
     options = estimator.options(**{name: given[name] for name in own if name in given})
     check_choice("missing", missing := given.get("missing", "drop"), ("drop", "fill"))
-    frame, formula = as_frame(data), _with_panel(request.formula, given.get("fe"))
+    frame, formula = as_frame(data), with_panel(request.formula, given.get("fe"))
     lists = {name: given[name] for name in estimator.lists if given.get(name)}
     keys = {name: given[name] for name in ("cluster", *estimator.keys) if given.get(name)}
     notes: tuple[str, ...] = ()
     if estimator.absorbs_partial and "partial" in lists and not given.get("noconstant"):
-        formula, lists["partial"], notes = _with_large_factors_absorbed(formula, frame, lists["partial"])
+        formula, lists["partial"], notes = with_large_factors_absorbed(formula, frame, lists["partial"])
     for name in outcome_names(formula, frame) if outcome is None else [outcome]:
         design = build_design(
             formula,
@@ -116,64 +126,11 @@ def run(
         yield estimator.fit(inputs, options), programs
 
 
-def one_or_list(fits: list[Any]) -> Any:
-    return fits[0] if len(fits) == 1 else fits
-
-
 def _plain(value: Any) -> Any:
     """Arrays and NumPy's numbers as Python's own, which a result can hold."""
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
         value = value.tolist()
     return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
-
-
-def checked_rows(rows: Any, frame: pd.DataFrame) -> BoolArray | None:
-    if rows is None:
-        return None
-    mask = np.asarray(rows)
-    if mask.dtype != np.bool_ or mask.shape != (len(frame),):
-        raise OptionError(f"rows takes True or False for each of the data's {len(frame):,} rows.")
-    return mask
-
-
-def _with_panel(formula: Formula, fe: Any) -> Formula:
-    if fe is None:
-        return formula
-    names = [fe] if isinstance(fe, str) else fe
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise OptionError(f"fe takes the name of the panel variable, not {fe!r}.")
-    starts = {role: start for role, start in formula.starts.items() if role != "effects"}
-    return replace(formula, effects=" + ".join(filter(None, [*names, formula.effects])), starts=starts)
-
-
-def _with_large_factors_absorbed(
-    formula: Formula, frame: pd.DataFrame, partial: Any
-) -> tuple[Formula, Any, tuple[str, ...]]:
-    """Thousands of strata give the same estimates as fixed effects, and then cost no memory."""
-    columns = Columns(frame)
-    roles = resolve(formula, columns, {"partial": partial}, {}, None).columns
-    large = [
-        term
-        for term in roles["partial"]
-        if all(part.factor and part.level is None for part in term.parts)
-        and grouping(columns, term.variables, slice(None)).count > MANY_LEVELS
-    ]
-    gone = {term.identity for term in large}
-    rest = {
-        role: [term for term in roles[role] if term.identity not in gone] for role in ("partial", "controls")
-    }
-    if not large or not all(
-        name.isidentifier() for term in (*roles["partial"], *roles["controls"]) for name in term.variables
-    ):
-        return formula, partial, ()
-    formula = _with_panel(formula, ["#".join(term.variables) for term in large])
-    if len(rest["controls"]) < len(roles["controls"]):
-        starts = {role: start for role, start in formula.starts.items() if role != "controls"}
-        formula = replace(formula, controls=" + ".join(term.name for term in rest["controls"]), starts=starts)
-    note = (
-        f"Absorbed as fixed effects, which gives the same estimates: {' '.join(term.name for term in large)}."
-    )
-    return formula, [term.name for term in rest["partial"]], (note,)
 
 
 def _check_sample(inputs: Inputs) -> None:
@@ -206,11 +163,6 @@ def _call(request: Request, design: Design, given: dict[str, Any]) -> Call:
         seed=None if isinstance(request.seed, Stream) else _plain(request.seed),
         foreign=tuple(dict.fromkeys(name for _, names in written.values() for name in names)),
         singletons=design.sample.singletons,
-        recipe=_merged([block.recipe for block in design.blocks.values()]),
+        recipe=merged_recipe([block.recipe for block in design.blocks.values()]),
         unseen_as_base=request.formula.stata,
     )
-
-
-def _merged(recipes: list[Recipe]) -> Recipe:
-    parts = ([getattr(recipe, field.name) for recipe in recipes] for field in fields(Recipe))
-    return Recipe(*({key: value for part in same for key, value in part.items()} for same in parts))

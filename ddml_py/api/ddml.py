@@ -1,13 +1,14 @@
 """The `ddml` call, and the plan that it returns without data."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from ddml_py.api.command import checked_rows, one_or_list
-from ddml_py.api.ddml_fit import fit_outcomes
+from ddml_py.api.arguments import Names, checked_rows, one_or_list
+from ddml_py.api.ddml_fit import DDMLFit
 from ddml_py.api.ddml_options import build_plan
 from ddml_py.crossfit.agenda import Execution
 from ddml_py.data.read import as_frame
@@ -15,19 +16,19 @@ from ddml_py.dialects import Dialect
 from ddml_py.errors import OptionError
 from ddml_py.estimators.ddml.binding import setting_of
 from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
+from ddml_py.estimators.ddml.last_stage import estimate
 from ddml_py.estimators.ddml.outline import draft_outline
 from ddml_py.formula.parts import Formula, parse_formula
 from ddml_py.formula.roles import outcome_names
 from ddml_py.learners.registry import resolve
 from ddml_py.options import check_known
-from ddml_py.parallel import worker_count
+from ddml_py.parallel import dask_client, run_tasks, serial_blas, worker_count
 from ddml_py.plan import Plan
 from ddml_py.report.ddml_r_script import r_script
 from ddml_py.report.ddml_stata_script import stata_script, stata_steps
 from ddml_py.results.ddml import Outline
-from ddml_py.streams.stream import Stream
-
-Names = str | Sequence[str]
+from ddml_py.results.ddml_stage import LastStages
+from ddml_py.streams.stream import Stream, as_stream
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +41,7 @@ class DDMLPlan:
 
     def fit(self, data: Any, rows: Any = None) -> Any:
         """The fit, or a list of fits if the formula has several outcomes. `rows` is Stata's `if`."""
-        return one_or_list(fit_outcomes(self._sources(data, rows)))
+        return one_or_list(_fit_outcomes(self._sources(data, rows)))
 
     def to_stata(self, data: Any = None) -> str:
         """A do-file that gives the same numbers. With `data`, patterns and factors are spelled out."""
@@ -78,6 +79,39 @@ def _with_exact_cluster(plan: Plan, frame: pd.DataFrame) -> Plan:
         return plan
     splitting = replace(splitting, fcluster=name) if splitting.fcluster == words[0] else splitting
     return replace(plan, last_stage=replace(plan.last_stage, cluster=(name,)), splitting=splitting)
+
+
+def _fit_outcomes(sources: list[Source]) -> list[DDMLFit]:
+    """A fit for each outcome of one plan. Those on the same rows share the treatments' fits."""
+    execution = sources[0].execution
+    if len(sources) == 1 or isinstance(sources[0].plan.splitting.seed, Stream):
+        return [_fit(source) for source in sources]
+    sharing = replace(execution, memory={} if execution.memory is None else execution.memory)
+    sources = [replace(source, execution=sharing) for source in sources]
+    # The first makes the shared fits. Whole outcomes then keep the threads busier than their few folds do.
+    lead = len(sources) if dask_client() else 1 + (len(sources) - 1) % worker_count(execution.n_jobs)
+    fits = [_fit(source) for source in sources[:lead]]
+    with warnings.catch_warnings():  # Threads can restore each other's filters out of order.
+        return fits + run_tasks(
+            lambda _, source: _fit(source),
+            sources[lead:],
+            None,
+            n_jobs=execution.n_jobs,
+            progress=execution.progress,
+            label="Outcomes",
+        )
+
+
+def _fit(source: Source) -> DDMLFit:
+    splitting = source.plan.splitting
+    with serial_blas:
+        crossfitting = Crossfitting(source)
+        stream = as_stream(splitting.seed, source.plan.dialect)
+        first = crossfitting.run(stream)
+        clusters = crossfitting.design.groups.get("cluster", ())
+        del crossfitting  # The last stage can use the memory of the controls.
+        result = estimate(LastStages(first, clusters))
+    return DDMLFit(result, replace(source, execution=replace(source.execution, memory=None)), stream)
 
 
 def ddml(

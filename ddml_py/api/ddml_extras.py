@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ddml_py.api.ddml_options import spec_name
 from ddml_py.api.fit import Derived, Fit
 from ddml_py.api.inference import AndersonRubin, GroupEffects, Sensitivity
 from ddml_py.arrays import FloatArray
@@ -24,7 +23,7 @@ from ddml_py.report import fit_plots
 from ddml_py.results import prediction
 from ddml_py.results.ddml import DDMLResult
 from ddml_py.results.ddml_frames import on_input
-from ddml_py.results.ddml_specs import learner_specs
+from ddml_py.results.ddml_specs import learner_specs, spec_name
 from ddml_py.results.projection import group_effects, projection
 from ddml_py.results.sensitivity import Scenario, sensitivity
 from ddml_py.results.weak_instruments import anderson_rubin

@@ -1,7 +1,5 @@
 """The public fit of `ddml`."""
 
-import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,23 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ddml_py.api.ddml_extras import DDMLExtras
-from ddml_py.api.ddml_options import (
-    check_last_stage,
-    default_finalest,
-    final_estimators,
-    names_of,
-    rep_options,
-    spec_name,
-    vce_name,
-)
+from ddml_py.api.ddml_options import ESTIMATE_OPTIONS, STACKING_OPTIONS, new_stacking, with_last_stage
 from ddml_py.data.groups import Group, encode
 from ddml_py.errors import DataError, OptionError, suggestion
 from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
 from ddml_py.estimators.ddml.given import given_by_key, sample_rows, with_given
 from ddml_py.estimators.ddml.last_stage import estimate, restacked
 from ddml_py.options import check_count, check_known
-from ddml_py.parallel import dask_client, run_tasks, serial_blas, worker_count
-from ddml_py.plan import KINDS, MAX_REPS, Plan
+from ddml_py.parallel import serial_blas
+from ddml_py.plan import KINDS, MAX_REPS
 from ddml_py.report.ddml_r import r_summary
 from ddml_py.report.ddml_r_script import r_script
 from ddml_py.report.ddml_stata import stata_output
@@ -33,15 +23,13 @@ from ddml_py.report.ddml_stata_extract import extract_text
 from ddml_py.report.ddml_stata_script import stata_script
 from ddml_py.results import ddml_frames as frames
 from ddml_py.results.ddml import DDMLResult, FirstStage
-from ddml_py.results.ddml_specs import stack_names
+from ddml_py.results.ddml_specs import spec_name, stack_names
 from ddml_py.results.ddml_stage import LastStages
 from ddml_py.results.estimates import Estimates
 from ddml_py.results.influence import Influence
-from ddml_py.streams.stream import Stream, as_stream
+from ddml_py.streams.stream import Stream
 
 _LAYOUTS = {"stata": stata_output, "r": r_summary}
-_PLAIN_OPTIONS = ("aggregate", "effect", "trim", "constant", "allcombos")
-_STACKING_OPTIONS = (*KINDS.values(), "finalest", "stdfinalest", "ssfinalest", "psfinalest")
 
 
 class DDMLFit(DDMLExtras):
@@ -138,8 +126,7 @@ class DDMLFit(DDMLExtras):
         and to restack, finalest and the other options of stacking. `cluster` may also be a frame with a row
         for each of the data's, and the cluster variables as its columns.
         """
-        others = ("vce", "cluster", "spec", "rep", "rows", "predictions")
-        check_known("estimate", options, (*_PLAIN_OPTIONS, *_STACKING_OPTIONS, *others))
+        check_known("estimate", options, ESTIMATE_OPTIONS)
         options = {name: value for name, value in options.items() if value is not None or name == "cluster"}
         first, kept, clusters = self.result.first, self.result.kept, self.result.clusters
         given_clusters = options["cluster"] if isinstance(options.get("cluster"), pd.DataFrame) else None
@@ -152,12 +139,12 @@ class DDMLFit(DDMLExtras):
         kind = spec_name(options.get("spec"))
         if kind in KINDS and kind not in (*first.outline.plan.stacking, *self.result.specs):
             options.setdefault(KINDS[kind], True)
-        if any(name in options for name in _STACKING_OPTIONS):
-            first = restacked(first, _new_stacking(first, options))
+        if any(name in options for name in STACKING_OPTIONS):
+            first = restacked(first, new_stacking(first.outline, options))
         if "predictions" in options:
             given = given_by_key(first.outline.equations, options["predictions"])
             first = with_given(first, given, self._source.frame if self._source else None)
-        plan = _with_last_stage(first.outline.plan, options)
+        plan = with_last_stage(first.outline.plan, options)
         first = replace(first, outline=replace(first.outline, plan=plan))
         if "cluster" in options:
             clusters = tuple(self._cluster(name, first, given_clusters) for name in plan.last_stage.cluster)
@@ -222,64 +209,3 @@ class DDMLFit(DDMLExtras):
                 f"{name} is missing in {missing:,} rows of the fit. Fit again with cluster={name!r}."
             )
         return group
-
-
-def fit_outcomes(sources: list[Source]) -> list[DDMLFit]:
-    """A fit for each outcome of one plan. Those on the same rows share the treatments' fits."""
-    execution = sources[0].execution
-    if len(sources) == 1 or isinstance(sources[0].plan.splitting.seed, Stream):
-        return [_fit(source) for source in sources]
-    sharing = replace(execution, memory={} if execution.memory is None else execution.memory)
-    sources = [replace(source, execution=sharing) for source in sources]
-    # The first makes the shared fits. Whole outcomes then keep the threads busier than their few folds do.
-    lead = len(sources) if dask_client() else 1 + (len(sources) - 1) % worker_count(execution.n_jobs)
-    fits = [_fit(source) for source in sources[:lead]]
-    with warnings.catch_warnings():  # Threads can restore each other's filters out of order.
-        settings: dict[str, Any] = {
-            "n_jobs": execution.n_jobs,
-            "progress": execution.progress,
-            "label": "Outcomes",
-        }
-        return fits + run_tasks(lambda _, source: _fit(source), sources[lead:], None, **settings)
-
-
-def _fit(source: Source) -> DDMLFit:
-    splitting = source.plan.splitting
-    with serial_blas:
-        crossfitting = Crossfitting(source)
-        stream = as_stream(splitting.seed, source.plan.dialect)
-        first = crossfitting.run(stream)
-        clusters = crossfitting.design.groups.get("cluster", ())
-        del crossfitting  # The last stage can use the memory of the controls.
-        result = estimate(LastStages(first, clusters))
-    return DDMLFit(result, replace(source, execution=replace(source.execution, memory=None)), stream)
-
-
-def _new_stacking(first: FirstStage, options: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
-    plan = first.outline.plan
-    kinds = [kind for kind, option in KINDS.items() if options.get(option, kind in plan.stacking)]
-    if not kinds and "finalest" in options:
-        kinds = ["ss"]
-    usual = default_finalest(plan.dialect, bool(first.outline.effects))
-    return {kind: final_estimators(options, kind, plan.stacking.get(kind, usual)) for kind in kinds}
-
-
-def _with_last_stage(plan: Plan, options: Mapping[str, Any]) -> Plan:
-    fields = {name: options[name] for name in _PLAIN_OPTIONS if name in options}
-    if "aggregate" in options:
-        fields["rep"] = None
-    if "rep" in options:
-        fields |= rep_options(options["rep"])
-    if "spec" in options:
-        fields["spec"] = spec_name(options["spec"])
-    elif "predictions" in options or any(option in options for option in KINDS.values()):
-        fields["spec"] = next((kind for kind, option in KINDS.items() if options.get(option)), None)
-    if "cluster" in options:
-        fields["cluster"] = names_of("cluster", options["cluster"])
-        if fields["cluster"] and plan.last_stage.vce in ("ols", "hc2", "hc3"):
-            fields["vce"] = "robust"
-    if "vce" in options:
-        fields["vce"] = vce_name(options["vce"])
-    plan = replace(plan, last_stage=replace(plan.last_stage, **fields))
-    check_last_stage(plan)
-    return plan

@@ -1,4 +1,4 @@
-"""From the keywords of `ddml` to a frozen plan. All that needs no data is checked here."""
+"""From the keywords of `ddml` and `estimate` to a frozen plan. All that needs no data is checked here."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,8 @@ from ddml_py.linear.sandwich import Variance
 from ddml_py.models.catalogue import MODELS
 from ddml_py.options import check_count, check_flag
 from ddml_py.plan import KINDS, LastStage, Plan, Splitting
+from ddml_py.results.ddml import Outline
+from ddml_py.results.ddml_specs import spec_name
 from ddml_py.streams.stream import DEFAULT_SEED, Stream
 
 Options = Mapping[str, Any]
@@ -23,6 +25,19 @@ Options = Mapping[str, Any]
 
 _WORD = re.compile(r"`[^`]*`|[^\s+,]+")
 _FINALEST_OPTIONS = {"st": "stdfinalest", "ss": "ssfinalest", "ps": "psfinalest"}
+_PLAIN_OPTIONS = ("constant", "effect", "trim", "aggregate", "allcombos")
+_WITHOUT_CLUSTERS = ("ols", "hc2", "hc3")
+STACKING_OPTIONS = (*KINDS.values(), "finalest", *_FINALEST_OPTIONS.values())
+ESTIMATE_OPTIONS = (
+    *_PLAIN_OPTIONS,
+    *STACKING_OPTIONS,
+    "vce",
+    "cluster",
+    "spec",
+    "rep",
+    "rows",
+    "predictions",
+)
 
 
 def build_plan(formula: Formula, options: Options) -> Plan:
@@ -53,11 +68,43 @@ def build_plan(formula: Formula, options: Options) -> Plan:
         options["strict"],
         lie,
     )
-    check_last_stage(plan)
+    _check_last_stage(plan)
     return _with_learners(plan, options["learners"])
 
 
-def check_last_stage(plan: Plan) -> None:
+def new_stacking(outline: Outline, options: Options) -> dict[str, tuple[str, ...]]:
+    """The stacks of a fit after `estimate(**options)`."""
+    plan = outline.plan
+    kinds = [kind for kind, option in KINDS.items() if options.get(option, kind in plan.stacking)]
+    if not kinds and "finalest" in options:
+        kinds = ["ss"]
+    usual = _default_finalest(plan.dialect, bool(outline.effects))
+    return {kind: _final_estimators(options, kind, plan.stacking.get(kind, usual)) for kind in kinds}
+
+
+def with_last_stage(plan: Plan, options: Options) -> Plan:
+    """The plan after `estimate(**options)`."""
+    fields = {name: options[name] for name in _PLAIN_OPTIONS if name in options}
+    if "aggregate" in options:
+        fields["rep"] = None
+    if "rep" in options:
+        fields |= _rep_options(options["rep"])
+    if "spec" in options:
+        fields["spec"] = spec_name(options["spec"])
+    elif "predictions" in options or any(option in options for option in KINDS.values()):
+        fields["spec"] = next((kind for kind, option in KINDS.items() if options.get(option)), None)
+    if "cluster" in options:
+        fields["cluster"] = _names_of("cluster", options["cluster"])
+        if fields["cluster"] and plan.last_stage.vce in _WITHOUT_CLUSTERS:
+            fields["vce"] = "robust"
+    if "vce" in options:
+        fields["vce"] = _vce_name(options["vce"])
+    plan = replace(plan, last_stage=replace(plan.last_stage, **fields))
+    _check_last_stage(plan)
+    return plan
+
+
+def _check_last_stage(plan: Plan) -> None:
     options, interactive = plan.last_stage, MODELS[plan.model].interactive
     if options.effect != "ate" and plan.model != "interactive":
         raise OptionError(f'effect={options.effect!r} needs model="interactive", not {plan.model!r}.')
@@ -67,7 +114,7 @@ def check_last_stage(plan: Plan) -> None:
         Variance(options.vce, (None,) * len(options.cluster))  # type: ignore[arg-type]
 
 
-def names_of(option: str, value: Any) -> tuple[str, ...]:
+def _names_of(option: str, value: Any) -> tuple[str, ...]:
     """One or more column names, given as a list or in one text."""
     if value is None or value is False:
         return ()
@@ -77,7 +124,7 @@ def names_of(option: str, value: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
-def rep_options(rep: Any) -> dict[str, Any]:
+def _rep_options(rep: Any) -> dict[str, Any]:
     """`rep` as fields of the last stage: a split's number, or a way to aggregate."""
     ways = {"md": "median", "median": "median", "mn": "mean", "mean": "mean"}
     if isinstance(rep, str) and rep in ways:
@@ -87,21 +134,15 @@ def rep_options(rep: Any) -> dict[str, Any]:
     return {"rep": int(rep)}
 
 
-def spec_name(spec: Any) -> str:
-    titles = {title: kind for kind, title in KINDS.items()}
-    title, colon, finalest = str(spec).partition(":")
-    return titles.get(title, title) + colon + finalest
-
-
-def final_estimators(options: Options, kind: str, default: Sequence[str]) -> tuple[str, ...]:
+def _final_estimators(options: Options, kind: str, default: Sequence[str]) -> tuple[str, ...]:
     given = options.get(_FINALEST_OPTIONS[kind]) or options.get("finalest") or default
-    names = tuple(dict.fromkeys(names_of("finalest", given)))
+    names = tuple(dict.fromkeys(_names_of("finalest", given)))
     for name in names:
         check_choice("finalest", name, FINAL_ESTIMATORS)
     return names
 
 
-def default_finalest(dialect: Dialect, effects: bool) -> tuple[str]:
+def _default_finalest(dialect: Dialect, effects: bool) -> tuple[str]:
     # Once the fixed effects are absorbed the predictions are shrunk, so their weights must not sum to 1.
     return ("nnls0" if effects else dialect.defaults.finalest,)
 
@@ -132,25 +173,25 @@ def _stacking(options: Options, dialect: Dialect, effects: bool) -> dict[str, tu
             raise OptionError(f"{option} needs {KINDS[kind]}=True.")
     if options["finalest"] and not kinds and options["strict"]:
         raise OptionError("finalest needs some kind of stacking, but all are off.")
-    return {kind: final_estimators(options, kind, default_finalest(dialect, effects)) for kind in kinds}
+    return {kind: _final_estimators(options, kind, _default_finalest(dialect, effects)) for kind in kinds}
 
 
 def _last_stage(options: Options, formula: Formula, model: str, dialect: Dialect) -> LastStage:
-    cluster = names_of("cluster", options["cluster"])
-    if options["cluster"] is None and formula.effects and options["vce"] not in ("ols", "hc2", "hc3"):
-        cluster = names_of("effects", formula.effects)[:1]
+    cluster = _names_of("cluster", options["cluster"])
+    if options["cluster"] is None and formula.effects and options["vce"] not in _WITHOUT_CLUSTERS:
+        cluster = _names_of("effects", formula.effects)[:1]
     vce = options["vce"] or ("robust" if cluster or MODELS[model].interactive else dialect.defaults.vce)
-    fields = {name: options[name] for name in ("constant", "effect", "trim", "aggregate", "allcombos")}
+    fields = {name: options[name] for name in _PLAIN_OPTIONS}
     if formula.effects:  # They absorb the constant.
         fields["constant"] = False
     if options["spec"] is not None:
         fields["spec"] = spec_name(options["spec"])
     if options["rep"] is not None:
-        fields |= rep_options(options["rep"])
-    return LastStage(vce_name(vce), cluster, **fields)
+        fields |= _rep_options(options["rep"])
+    return LastStage(_vce_name(vce), cluster, **fields)
 
 
-def vce_name(vce: Any) -> Any:
+def _vce_name(vce: Any) -> Any:
     """R's names for the kinds of variance serve too."""
     return {"hc1": "robust", "const": "ols"}.get(vce.lower(), vce.lower()) if isinstance(vce, str) else vce
 
@@ -182,7 +223,7 @@ def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tu
         reps=given("reps", dialect.defaults.clustered_reps if grouped else 1),
         seed=seed,
         crossfit_seed=options["crossfit_seed"],
-        foldvars=names_of("folds", folds) if named else (),
+        foldvars=_names_of("folds", folds) if named else (),
         folds=None if named else folds,
         fcluster=None if fcluster is False else fcluster,
         inner_clusters=given("inner_clusters", dialect.defaults.inner_clusters),
@@ -191,13 +232,9 @@ def _splitting(options: Options, formula: Formula, dialect: Dialect, cluster: tu
 
 
 def _with_learners(plan: Plan, learners: Any) -> Plan:
-    given = (
-        dict(learners)
-        if isinstance(learners, Mapping)
-        else {}
-        if learners is None
-        else dict.fromkeys("ydz", learners)
-    )
+    if not isinstance(learners, Mapping):
+        learners = {} if learners is None else dict.fromkeys("ydz", learners)
+    given = dict(learners)
     larger = {} if "dh" in given else _larger_sample_defaults(plan)
     left = {role: _calls([*map(as_item, names)], plan) for role, names in larger.items() if role not in given}
     return replace(plan, learners=_learners(given, plan), larger_sample_learners=left)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
+from ddml_py.api.arguments import Names, as_prediction, one_or_list
+from ddml_py.api.command import CommandFit, Request, run
 from ddml_py.arrays import FloatArray
-from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.dialects import Dialect
 from ddml_py.errors import DDMLError, FormulaError
-from ddml_py.estimators import r_lasso, stata_lasso
-from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.parts import Formula
 from ddml_py.report import lasso as stata_layout
 from ddml_py.report import r_lasso as r_layout
 from ddml_py.report.r_lasso_script import r_script
@@ -20,7 +20,6 @@ from ddml_py.report.selection_plots import path_plot, validation_plot
 from ddml_py.results.lasso import CrossValidation, LassoResult
 from ddml_py.streams.stream import Stream
 
-ESTIMATORS = {"stata": stata_lasso.ESTIMATORS, "r": r_lasso.ESTIMATORS}
 _LAYOUTS = {"stata": stata_layout.lasso_lines, "r": r_layout.lasso_lines}
 
 
@@ -115,22 +114,15 @@ class NotValidated(DDMLError, AttributeError):
     """Also an `AttributeError`, so that `hasattr(fit, "lopt")` is False."""
 
 
-def _fit(command: str, formula: str | Formula, data: Any, options: dict[str, Any]) -> Any:
-    formula, dialect = parse_formula(formula), as_dialect(options.pop("dialect"))
-    estimator = ESTIMATORS[dialect.name][command]
+def _fit(request: Request, data: Any) -> Any:
+    command, formula, dialect = request.command, request.formula, request.dialect
     if formula.endogenous:
         raise FormulaError(f"{command} takes no instruments. Use ivlasso.")
     if not formula.controls:
-        starts = {
-            "controls" if role == "treatments" else role: at
-            for role, at in formula.starts.items()
-            if role != "controls"
-        }
-        formula = replace(formula, treatments="", controls=formula.treatments, starts=starts)
-    elif formula.treatments and not estimator.lists:
+        request = replace(request, formula=as_prediction(formula))
+    elif formula.treatments and not request.estimator.lists:
         raise FormulaError(f"{command} with dialect={dialect.name!r} takes one list of candidates: y ~ x*")
-    request = Request(command, formula, dialect, options.pop("seed", None), options)
-    return one_or_list([LassoFit(*parts) for parts in run(request, estimator, data)])
+    return one_or_list([LassoFit(*parts) for parts in run(request, data)])
 
 
 def rlasso(
@@ -148,12 +140,8 @@ def rlasso(
     Options keep the names of Stata's `rlasso`, such as `robust` (here True by default), `sqrt`, `partial`,
     `pnotpen`, `fe`, `c`, `gamma`, `xdependent` and `supscore`. With `dialect="r"` it is `hdm::rlasso`.
     """
-    return _fit(
-        "rlasso",
-        formula,
-        data,
-        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
-    )
+    request = Request.of("rlasso", formula, dialect, cluster=cluster, weights=weights, seed=seed, **options)
+    return _fit(request, data)
 
 
 def lasso2(
@@ -169,7 +157,7 @@ def lasso2(
     Options keep Stata's names, such as `alpha`, `lic`, `sqrt`, `adaptive`, `notpen`, `partial`
     and `lglmnet`. On a path, the least criterion picks the fit. With `dialect="r"` it is `glmnet`.
     """
-    return _fit("lasso2", formula, data, options | {"weights": weights, "dialect": dialect})
+    return _fit(Request.of("lasso2", formula, dialect, weights=weights, **options), data)
 
 
 def cvlasso(
@@ -187,9 +175,5 @@ def cvlasso(
     It takes the options of `lasso2`, and `nfolds`, `foldvar`, `lse`, a list as `alpha`, and `rolling`.
     Folds keep each `cluster` whole. With `dialect="r"` it is `cv.glmnet`.
     """
-    return _fit(
-        "cvlasso",
-        formula,
-        data,
-        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
-    )
+    request = Request.of("cvlasso", formula, dialect, cluster=cluster, weights=weights, seed=seed, **options)
+    return _fit(request, data)

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ddml_py.api.command import checked_rows
+from ddml_py.api.arguments import as_prediction, checked_rows
 from ddml_py.api.ddml import ddml
+from ddml_py.api.fit import Printed
 from ddml_py.data.read import as_frame
 from ddml_py.errors import OptionError
 from ddml_py.estimators.ddml.outline import own_lists
@@ -22,14 +23,14 @@ from ddml_py.streams.stream import Stream, as_stream
 _DEFAULT_METHODS = {"reg": ("ols", "lassocv", "gradboost"), "class": ("logit", "lassocv", "gradboost")}
 
 
-class StackFit:
+class StackFit(Printed):
+    """The fit of `pystacked`."""
+
     def __init__(self, result: StackResult, refit: Callable[[pd.DataFrame], StackResult]) -> None:
         self.result, self._refit = result, refit
 
     def __str__(self) -> str:
         return weights_table(self.result)
-
-    __repr__ = __str__
 
     @property
     def nobs(self) -> int:
@@ -81,13 +82,8 @@ def pystacked(
         parsed, learners={"d": "reg"}, weights=weights, engine=engine, strict=strict, n_jobs=n_jobs
     )
     plan = replace(planned.plan, learners={"y": (call,)})
-    starts = (
-        {"outcomes": parsed.starts["outcomes"], "controls": parsed.starts["treatments"]}
-        if parsed.starts
-        else {}
-    )
     design = build_design(
-        replace(parsed, treatments="", controls=parsed.treatments, starts=starts),
+        as_prediction(parsed),
         frame,
         lists=own_lists(plan),
         keys={"folds": (foldvar,)} if foldvar else {},

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
-from ddml_py.dialects import Dialect, as_dialect
-from ddml_py.estimators.regress import ESTIMATORS
-from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.api.arguments import Names, one_or_list
+from ddml_py.api.command import CommandFit, Request, run
+from ddml_py.dialects import Dialect
+from ddml_py.formula.parts import Formula
 from ddml_py.options import check_flag
 from ddml_py.report.regression import LAYOUTS
 from ddml_py.results.regression import RegressionResult
@@ -63,14 +63,7 @@ def regress(
     "hc3" or "jackknife"; `robust=False` means "ols". Further options: `noconstant`, `small`, `absorb_as`.
     """
     check_flag("robust", robust := options.pop("robust", True))
-    options |= {
-        "vce": vce if robust or cluster or vce != "robust" else "ols",
-        "cluster": cluster,
-        "weights": weights,
-    }
-    request = Request(
-        "regress", parse_formula(formula), as_dialect(dialect), options.pop("seed", None), options
-    )
-    return one_or_list(
-        [RegressionFit(*parts) for parts in run(request, ESTIMATORS[request.dialect.name], data)]
-    )
+    if not (robust or cluster) and vce == "robust":
+        vce = "ols"
+    request = Request.of("regress", formula, dialect, vce=vce, cluster=cluster, weights=weights, **options)
+    return one_or_list([RegressionFit(*parts) for parts in run(request, data)])

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from ddml_py.api.command import CommandFit, Names, Request, one_or_list, run
-from ddml_py.api.lasso import ESTIMATORS
+from ddml_py.api.arguments import Names, one_or_list
+from ddml_py.api.command import CommandFit, Request, run
 from ddml_py.data.read import as_frame
-from ddml_py.dialects import Dialect, as_dialect
+from ddml_py.dialects import Dialect
 from ddml_py.errors import OptionError, check_choice
 from ddml_py.estimators.selector import METHODS
-from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.parts import Formula
 from ddml_py.formula.python import Program
 from ddml_py.report import r_lasso as r_layout
 from ddml_py.report import selection as stata_layout
@@ -76,8 +76,7 @@ class SelectionFit(CommandFit[SelectionResult]):
             raise OptionError(f"method={method!r} needs the data, which a loaded fit lacks. Fit it afresh.")
         request, frame = self._origin
         request = replace(_with_own_stream(request), options={**request.options, "method": method})
-        estimator = ESTIMATORS[request.dialect.name][request.command]
-        return SelectionFit(*next(run(request, estimator, frame, self.estimates.outcome)), self._origin)
+        return SelectionFit(*next(run(request, frame, self.estimates.outcome)), self._origin)
 
     def plot_selected(self, ax: Any = None) -> Any:
         """Which equation selected which column."""
@@ -99,13 +98,10 @@ def _with_own_stream(request: Request) -> Request:
     return replace(request, seed=request.seed.copy()) if isinstance(request.seed, Stream) else request
 
 
-def _fit(command: str, formula: str | Formula, data: Any, options: dict[str, Any]) -> Any:
-    dialect, seed = as_dialect(options.pop("dialect")), options.pop("seed")
-    request, frame = Request(command, parse_formula(formula), dialect, seed, options), as_frame(data)
+def _fit(request: Request, data: Any) -> Any:
+    frame = as_frame(data)
     origin = _with_own_stream(request), frame.copy(deep=False)
-    return one_or_list(
-        [SelectionFit(*parts, origin) for parts in run(request, ESTIMATORS[dialect.name][command], frame)]
-    )
+    return one_or_list([SelectionFit(*parts, origin) for parts in run(request, frame)])
 
 
 def pdslasso(
@@ -124,12 +120,8 @@ def pdslasso(
     "adaptive" or "plugin". `partial`, `pnotpen` and `aset` name controls that always stay, and the options of
     `rlasso` reach every lasso. With `dialect="r"` it is hdm's `rlassoEffects`.
     """
-    return _fit(
-        "pdslasso",
-        formula,
-        data,
-        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
-    )
+    request = Request.of("pdslasso", formula, dialect, cluster=cluster, weights=weights, seed=seed, **options)
+    return _fit(request, data)
 
 
 def ivlasso(
@@ -147,9 +139,5 @@ def ivlasso(
     It takes the options of `pdslasso`, and `first`, `idstats` and `sscset` for weak instruments.
     With `dialect="r"` it is hdm's `rlassoIV`.
     """
-    return _fit(
-        "ivlasso",
-        formula,
-        data,
-        options | {"cluster": cluster, "weights": weights, "seed": seed, "dialect": dialect},
-    )
+    request = Request.of("ivlasso", formula, dialect, cluster=cluster, weights=weights, seed=seed, **options)
+    return _fit(request, data)

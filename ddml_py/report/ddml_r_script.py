@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ddml_py.formula.recipe import Recipe
 from ddml_py.learners.spec import LearnerSpec
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
 from ddml_py.report.r_code import Code, call, column, comment, literal, matrix_lines, sample_lines
+from ddml_py.results.call import merged_recipe
 from ddml_py.results.ddml import Outline, list_key
 
 _FUNCTIONS = {"partial": "ddml_plm", "iv": "ddml_pliv", "fiv": "ddml_fpliv", "interactiveiv": "ddml_late"}
@@ -71,7 +71,8 @@ class _Script:
         yield from self._gaps
 
     def data_lines(self) -> list[str]:
-        names, recipe = self._outline.names, self._recipe()
+        names = self._outline.names
+        recipe = merged_recipe([listing.recipe for listing in self._outline.lists.values()])
         instruments = names.instruments + names.exogenous * bool(names.endogenous)
         matrices = {"y": (names.outcome,), "D": names.treatments, "Z": instruments, "X": self._controls}
         lines = sample_lines(
@@ -112,13 +113,6 @@ class _Script:
             "print(cbind(Estimate = centre(b),",
             "            `Std. Error` = (centre(b + 1.96 * se) - centre(b - 1.96 * se)) / 3.92), digits = 7)",
         ]
-
-    def _recipe(self) -> Recipe:
-        recipes = [listing.recipe for listing in self._outline.lists.values()]
-        fields = Recipe.__dataclass_fields__
-        return Recipe(
-            **{name: {k: v for each in recipes for k, v in getattr(each, name).items()} for name in fields}
-        )
 
     def _arguments(self) -> dict[str, Any]:
         plan, arguments = self._plan, dict[str, Any]()

@@ -12,7 +12,7 @@ from ddml_py.models.interactive import arm_variable
 from ddml_py.report.canvas import GUIDE, add_legend, colour, label_axes, literal, panels
 from ddml_py.report.columns import labelled
 from ddml_py.results.ddml import DDMLResult
-from ddml_py.results.ddml_frames import spec_title
+from ddml_py.results.ddml_specs import spec_title
 from ddml_py.results.ddml_stage import LastStages
 from ddml_py.results.sensitivity import SensitivityResult
 

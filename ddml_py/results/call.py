@@ -1,6 +1,6 @@
 """What a single-equation command was asked to do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ddml_py.formula.recipe import Recipe
@@ -25,3 +25,9 @@ class Call:
     """How the columns of every list are made from the data."""
     unseen_as_base: bool = False
     """A prediction takes a new level of a factor for the base level, as a do-file does."""
+
+
+def merged_recipe(recipes: list[Recipe]) -> Recipe:
+    """One recipe for the columns of several lists."""
+    parts = ([getattr(recipe, field.name) for recipe in recipes] for field in fields(Recipe))
+    return Recipe(*({key: value for part in same for key, value in part.items()} for same in parts))

@@ -8,23 +8,17 @@ import pandas as pd
 
 from ddml_py.arrays import FloatArray
 from ddml_py.errors import OptionError
-from ddml_py.plan import KINDS
 from ddml_py.results.ddml import DDMLResult, FirstStage
 from ddml_py.results.ddml_specs import (
     chosen_predictions,
     combination_count,
     keyed,
     learner_specs,
+    spec_title,
     stack_names,
 )
 from ddml_py.results.ddml_stage import LastStages
 from ddml_py.results.estimates import CONSTANT, Estimates
-
-
-def spec_title(spec: str) -> str:
-    """ "shortstack" for "ss", and so on."""
-    kind, colon, finalest = spec.partition(":")
-    return KINDS.get(kind, kind) + colon + finalest
 
 
 def estimates_frame(by_name: Mapping[Any, Estimates], name: str) -> pd.DataFrame:

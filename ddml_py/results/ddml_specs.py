@@ -15,6 +15,19 @@ Choice = dict[str, str | int]
 """For the key of each equation and arm: the name of a stack, or the position of a learner."""
 
 
+def spec_title(spec: str) -> str:
+    """The word "shortstack" for "ss", and so on."""
+    kind, colon, finalest = spec.partition(":")
+    return KINDS.get(kind, kind) + colon + finalest
+
+
+def spec_name(spec: object) -> str:
+    """The reverse of `spec_title`, for whatever the caller gives as `spec`."""
+    kinds = {title: kind for kind, title in KINDS.items()}
+    title, colon, finalest = str(spec).partition(":")
+    return kinds.get(title, title) + colon + finalest
+
+
 def keyed(first: FirstStage) -> list[tuple[str, Equation]]:
     """Each key with its equation, in the order in which `allcombos` counts."""
     return [(key, equation) for equation in first.outline.equations for key in equation.keys]
