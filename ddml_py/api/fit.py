@@ -47,12 +47,8 @@ class Test(Printed):
 
     def __init__(self, result: WaldTest) -> None:
         self.result = result
-        self.statistic, self.df, self.dof, self.pvalue = (
-            result.statistic,
-            result.df,
-            result.dof,
-            result.pvalue,
-        )
+        self.statistic, self.pvalue = result.statistic, result.pvalue
+        self.df, self.dof = result.df, result.dof
 
     def __str__(self) -> str:
         return "\n".join(wald_lines(self.result))

@@ -15,22 +15,24 @@ _FOREIGN_CONSTANTS = ("Intercept", "const")
 _FOREIGN_STATISTICS = ("r2", "adj_r2", "r2_within", "rmse")
 
 
-def titled_fits(fits: Any, heads: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _titled_fits(fits: Any, heads: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each fit with its title, from one fit, a list, or a mapping whose keys may be tuples."""
     if isinstance(fits, Mapping):
         for key, item in fits.items():
-            yield from titled_fits(item, (*heads, *map(str, key if isinstance(key, tuple) else (key,))))
+            yield from _titled_fits(item, (*heads, *map(str, key if isinstance(key, tuple) else (key,))))
     elif isinstance(fits, list | tuple | Iterator | ValuesView):
         for item in fits:
-            yield from titled_fits(item, heads)
+            yield from _titled_fits(item, heads)
     elif hasattr(fits, "all_fitted_models"):  # Several outcomes in one call of pyfixest.
-        yield from titled_fits(fits.all_fitted_models.values(), heads)
+        yield from _titled_fits(fits.all_fitted_models.values(), heads)
     else:
         yield heads, fits
 
 
-def gather_columns(fits: Any, by_learner: bool = False, titles: Sequence[str] | None = None) -> list[Column]:
-    titled = list(titled_fits(fits))
+def gather_columns(
+    fits: Any, by_learner: bool, titles: Sequence[str] | None, rename: Mapping[str, str] | None
+) -> list[Column]:
+    titled = list(_titled_fits(fits))
     if titles is not None:
         titles = [titles] if isinstance(titles, str) else list(titles)
         if len(titles) != len(titled):
@@ -47,7 +49,7 @@ def gather_columns(fits: Any, by_learner: bool = False, titles: Sequence[str] | 
             columns.append(replace(column, heads=heads or column.heads))
     if not columns:
         raise OptionError("There are no fits to show.")
-    return columns
+    return [column.renamed(rename or {}) for column in columns]
 
 
 def as_column(fit: Any) -> Column:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ddml_py.api.fit import Fit, Printed, Test
 from ddml_py.report.fit_plots import contour_plot
-from ddml_py.report.further_inference import anderson_rubin_lines, group_lines, sensitivity_lines
+from ddml_py.report.inference import anderson_rubin_lines, group_lines, sensitivity_lines
 from ddml_py.results.estimates import Estimates
 from ddml_py.results.projection import GroupResult
 from ddml_py.results.sensitivity import SensitivityResult

@@ -28,10 +28,8 @@ def coefplot(
     outcomes get a panel each.
     """
     check_number("alpha", alpha, 0, 1, strict=True)
-    columns = [column.renamed(rename or {}) for column in gather_columns(fits, by_learner, titles)]
-    known = all_terms(columns)
-    dropped = matching("drop", drop, known)
-    kept = main_terms(columns) if keep is None else matching("keep", keep, known)
-    if not (terms := [term for term in kept if term not in dropped]):
+    columns = gather_columns(fits, by_learner, titles, rename)
+    dropped = matching("drop", drop, all_terms(columns))
+    if not (terms := [term for term in main_terms(columns, keep) if term not in dropped]):
         raise OptionError("The plot has no terms left to show. Check keep and drop.")
     return forest_plot(columns, terms, display_names(columns, labels), 1 - alpha, ax)

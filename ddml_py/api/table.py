@@ -7,7 +7,7 @@ from typing import Any
 from ddml_py.api.gather import gather_columns
 from ddml_py.errors import OptionError
 from ddml_py.options import check_known
-from ddml_py.report.columns import Column, all_terms, main_terms, matching, stacked
+from ddml_py.report.columns import Column, main_terms, stacked
 from ddml_py.report.sheet import Layout
 from ddml_py.report.table import Table
 
@@ -43,12 +43,9 @@ def table(
     layout = Layout(
         **{name: value for name, value in options.items() if value is not None or name == "below"}
     )
-    columns = [column.renamed(rename or {}) for column in gather_columns(fits, by_learner, titles)]
+    columns = gather_columns(fits, by_learner, titles, rename)
     if stack:
-        terms = (
-            main_terms(columns) if layout.keep is None else matching("keep", layout.keep, all_terms(columns))
-        )
-        columns, layout = _stacked(columns, terms), replace(layout, keep=None)
+        columns, layout = _stacked(columns, main_terms(columns, layout.keep)), replace(layout, keep=None)
     return Table(columns, layout)
 
 

@@ -12,24 +12,21 @@ def rule(estimates: Estimates, joint: str = "-") -> str:
     return "-" * (_stub(estimates) + 1) + joint + "-" * _BODY
 
 
-def coefficient_table(estimates: Estimates, level: float = 0.95) -> list[str]:
+def coefficient_table(estimates: Estimates) -> list[str]:
     """The lines of the table. The first column grows, so that no name is cut."""
     stub = _stub(estimates)
     letter = "z" if estimates.dof is None else "t"
     title = "Jackknife" if estimates.vce == "jackknife" else _VCE_TITLES.get(estimates.vce, "")
-    interval = f"[{100 * level:g}% conf. interval]"
     lines = [*_cluster_line(estimates), rule(estimates)]
     if title:
         lines.append(f"{'':{stub}} |{'':13}{title:^10}".rstrip())
     lines.append(
         f"{estimates.outcome:>{stub}} | Coefficient  {'std.' if title else 'Std.'} err."
-        f"      {letter}    P>|{letter}|{interval:>25}"
+        f"      {letter}    P>|{letter}|     [95% conf. interval]"
     )
     lines.append(rule(estimates, "+"))
     columns = (estimates.coef, estimates.se, estimates.statistic, estimates.pvalue)
-    for term, b, se, z, p, low, high in zip(
-        estimates.terms, *columns, *estimates.interval(level), strict=True
-    ):
+    for term, b, se, z, p, low, high in zip(estimates.terms, *columns, *estimates.interval(), strict=True):
         row = f"{term:>{stub}} |{general(b):>11}"
         if b == 0 and se == 0:
             lines.append(row + "  (omitted)")

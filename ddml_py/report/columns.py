@@ -70,8 +70,10 @@ def all_terms(columns: Sequence[Column]) -> list[str]:
     return sorted(terms, key=lambda term: term == CONSTANT)
 
 
-def main_terms(columns: Sequence[Column]) -> list[str]:
-    """The treatments, where fits name theirs; or else the slopes that all share, or every slope."""
+def main_terms(columns: Sequence[Column], keep: str | Sequence[str] | None) -> list[str]:
+    """What `keep` names. By default the treatments; failing those, the shared slopes, or every slope."""
+    if keep is not None:
+        return matching("keep", keep, all_terms(columns))
     named = list(dict.fromkeys(term for column in columns for term in column.focal))
     slopes = [term for term in all_terms(columns) if term != CONSTANT]
     present = [set(column.estimates.terms) for column in columns]

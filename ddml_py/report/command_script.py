@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from ddml_py.report.stata_code import NAME, comment
 from ddml_py.results.call import Call
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.regression import RegressionResult
 from ddml_py.results.selection import SelectionResult
 
 _WIDTH = 100
-_TERM = re.compile(r"(\d+\.|c\.|i(b\w*|b\(\w+\))?\.)?[^\W\d]\w{0,31}")
+_TERM = re.compile(r"(\d+\.|c\.|i(b\w*|b\(\w+\))?\.)?" + NAME.pattern)
 # Options that are spelled out elsewhere in the script, or that Stata's commands do without.
 _HANDLED = {"weights", "fe", "missing", "rows", "robust", "small", "method", "penalty", "postresults"}
 _OWN_OF_PDSLASSO = {"noconstant", "sqrt", "first", "idstats", "sscset"}
@@ -51,9 +52,7 @@ class _Script:
             )
 
     def comment(self, text: str) -> None:
-        """Names from the data must not open a macro or a block comment, or continue the line."""
-        safe = re.sub(r"[^\w .,:;()=#+'-]", " ", text)
-        self.lines += textwrap.wrap(safe, _WIDTH, initial_indent="* ", subsequent_indent="* ")
+        self.lines += map(comment, textwrap.wrap(text, _WIDTH - 2))
 
     def command(self, words: Iterable[str], options: Iterable[str]) -> None:
         weight = self.varlist([self.call.options.get("weights", "")])

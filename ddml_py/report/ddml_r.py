@@ -5,10 +5,11 @@ import numpy as np
 from ddml_py.models.catalogue import MODELS
 from ddml_py.report.coefficients import note_lines
 from ddml_py.report.ddml_stata import clipping_lines
-from ddml_py.report.r_tables import formatted, matrix_lines
+from ddml_py.report.r_tables import TITLES, formatted, intercept_first, matrix_lines
 from ddml_py.results.ddml import DDMLResult
 from ddml_py.results.ddml_specs import combination_count
-from ddml_py.results.estimates import CONSTANT, Estimates
+from ddml_py.results.ddml_stage import LastStages
+from ddml_py.results.estimates import Estimates
 
 _TITLES = {"partial": "PLM", "iv": "PLIV", "fiv": "FPLIV", "interactiveiv": "LATE"}
 _EFFECTS = {"ate": "ATE", "atet": "ATT", "ateu": "ATU"}
@@ -18,12 +19,8 @@ _DIGITS = 7
 def r_summary(result: DDMLResult) -> str:
     plan = result.plan
     options = plan.last_stage
-    by_type = {
-        _type_name(result, name): getattr(spec, options.aggregate)
-        if options.rep is None
-        else spec.by_split[options.rep - 1]
-        for name, spec in result.specs.items()
-    }
+    stages = LastStages.of(result)
+    by_type = {_type_name(result, name): stages.reported(spec) for name, spec in result.specs.items()}
     lines = [f"{_TITLES.get(plan.model) or _EFFECTS[options.effect]} estimation results: ", " "]
     if MODELS[plan.model].interactive:
         lines += [
@@ -32,10 +29,8 @@ def r_summary(result: DDMLResult) -> str:
         ]
     else:
         for name, each in by_type.items():
-            order = sorted(range(len(each.terms)), key=lambda at: each.terms[at] != CONSTANT)
-            rows = [
-                ("(Intercept)" if each.terms[at] == CONSTANT else each.terms[at], each, at) for at in order
-            ]
+            shown = intercept_first(each)
+            rows = [(term, shown, at) for at, term in enumerate(shown.terms)]
             lines += [f", , {name}", "", *_matrix(rows), ""]
     return "\n".join(
         [*lines, *_setting_lines(result), *clipping_lines(result), *note_lines(result.estimates)]
@@ -50,10 +45,9 @@ def _type_name(result: DDMLResult, spec: str) -> str:
 
 def _matrix(rows: list[tuple[str, Estimates, int]]) -> list[str]:
     values = np.array([[e.coef[at], e.se[at], e.statistic[at], e.pvalue[at]] for _, e, at in rows])
-    titles = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
     columns = {
         title: formatted(column, _DIGITS if at < 2 else 3)
-        for at, (title, column) in enumerate(zip(titles, values.T, strict=True))
+        for at, (title, column) in enumerate(zip(TITLES, values.T, strict=True))
     }
     return matrix_lines([name for name, _, _ in rows], columns)
 

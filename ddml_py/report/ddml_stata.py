@@ -8,7 +8,7 @@ import numpy as np
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
 from ddml_py.report.coefficients import coefficient_table, note_lines
-from ddml_py.report.ddml_stata_names import StataNames
+from ddml_py.report.ddml_stata_names import StataNames, conditions
 from ddml_py.report.ddml_stata_table import STACK_TITLES, SpecTable, effect_suffix
 from ddml_py.report.numbers import abbreviated, fixed, general
 from ddml_py.results.ddml import DDMLResult, FirstStage, Outline
@@ -111,16 +111,7 @@ def _heading(equation: Equation, outline: Outline) -> str:
 
 def _expectation(equation: Equation, outline: Outline, arm: int | None = None) -> str:
     letter = {"y": "y", "d": "D", "z": "Z", "dh": "D^"}[equation.role]
-    by = (
-        ",Z"
-        if equation.instruments
-        else ""
-        if not equation.by
-        else ",Z"
-        if outline.names.instruments
-        else ",D"
-    )
-    return f"E[{letter}|X{by}{'' if arm is None else f'={arm}'}]"
+    return f"E[{letter}|{conditions(equation, outline)}{'' if arm is None else f'={arm}'}]"
 
 
 def _chosen_lines(result: DDMLResult) -> list[str]:

@@ -5,16 +5,12 @@ from typing import Any
 
 from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec
 from ddml_py.plan import Equation
-from ddml_py.report.ddml_stata_names import StataNames
+from ddml_py.report.ddml_stata_names import StataNames, conditions
+from ddml_py.report.stata_code import NAME, stata_name
 from ddml_py.results.ddml import Outline, list_key
 
-NAME = re.compile(r"[^\W\d]\w{0,31}")
 LIST_ITEM = re.compile(r"(?![-.*]$)(?!.*(\w\(|\*\*))[\w*?.#()~-]+")
 STATA_FINALESTS = {"nnls": "nnls0", "average": "avg", "simplex": "nnls1"}
-
-
-def stata_name(text: str) -> str:
-    return text if NAME.fullmatch(text) else ("_" + re.sub(r"\W", "_", text))[:32]
 
 
 def _options(options: dict[str, Any]) -> str:
@@ -49,11 +45,6 @@ class LearnerCommands:
 
     def lines(self, equation: Equation) -> list[str]:
         outline = self._outline
-        by = (
-            ",Z"
-            if equation.instruments or (equation.by and outline.names.instruments)
-            else ",D" * bool(equation.by)
-        )
         several = (
             not outline.expanded
             and not NAME.fullmatch(equation.variable)
@@ -68,7 +59,10 @@ class LearnerCommands:
             elif equation.instruments:
                 options = f", learner({stata_name(name)})"
             commands = self._commands(call, equation, "{D}" if equation.role == "dh" else variable)
-            lines += [f"ddml E[{equation.role[0].upper()}|X{by}]{options}: {command}" for command in commands]
+            lines += [
+                f"ddml E[{equation.role[0].upper()}|{conditions(equation, outline)}]{options}: {command}"
+                for command in commands
+            ]
         return (
             [f"foreach v of varlist {equation.variable} {{", *(f"    {line}" for line in lines), "}"]
             if several

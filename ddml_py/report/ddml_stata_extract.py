@@ -11,6 +11,7 @@ from ddml_py.plan import Equation
 from ddml_py.report.ddml_stata_names import StataNames
 from ddml_py.report.numbers import fixed, general
 from ddml_py.results.ddml import FirstStage
+from ddml_py.results.ddml_specs import stored_predictions
 
 SHOWN = ("weights", "ssweights", "psweights", "stweights", "pystacked", "mse", "n")
 
@@ -119,9 +120,7 @@ def _fit_blocks(first: FirstStage, equation: Equation, show: str) -> Iterator[li
     for arm in equation.arms:
         for number, split in enumerate(first.splits, 1):
             crossfit = split.crossfits[equation.key(arm)]
-            picks: dict[str | int, FloatArray] = dict(enumerate(crossfit.predictions.T))
-            picks.update((spec, stacked.values) for spec, stacked in crossfit.stacks.items())
-            for pick, values in picks.items():
+            for pick, values in stored_predictions(crossfit).items():
                 parts = [values, *(np.where(split.folds == fold, values, np.nan) for fold in range(count))]
                 if show == "mse":
                     cells = [

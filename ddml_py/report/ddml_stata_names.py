@@ -6,6 +6,7 @@ from ddml_py.arrays import FloatArray
 from ddml_py.learners.spec import Call
 from ddml_py.plan import Equation
 from ddml_py.results.ddml import FirstStage, Outline
+from ddml_py.results.ddml_specs import stored_predictions
 
 
 class StataNames:
@@ -40,6 +41,13 @@ class StataNames:
         return self.calls(equation)[pick] + suffix
 
 
+def conditions(equation: Equation, outline: Outline) -> str:
+    """What follows the bar in Stata's E[Y|X,D]."""
+    if equation.instruments or (equation.by and outline.names.instruments):
+        return "X,Z"
+    return "X,D" if equation.by else "X"
+
+
 def stata_variables(first: FirstStage) -> dict[str, FloatArray]:
     """The variables that `ddml crossfit` makes, on the rows of the sample."""
     names, variables = StataNames(first.outline), {}
@@ -47,9 +55,7 @@ def stata_variables(first: FirstStage) -> dict[str, FloatArray]:
         for equation in first.outline.equations:
             for arm in equation.arms:
                 crossfit = split.crossfits[equation.key(arm)]
-                picks: dict[str | int, FloatArray] = dict(enumerate(crossfit.predictions.T))
-                picks.update((spec, stacked.values) for spec, stacked in crossfit.stacks.items())
-                for pick, values in picks.items():
+                for pick, values in stored_predictions(crossfit).items():
                     variables[f"{names.prediction(equation, arm, pick)}_{number}"] = values
     return variables
 

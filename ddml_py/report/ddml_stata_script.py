@@ -1,4 +1,4 @@
-"""A plan as Stata's commands. Nothing from the data reaches them except valid names."""
+"""A plan as Stata's commands."""
 
 import re
 import textwrap
@@ -8,7 +8,8 @@ from dataclasses import replace
 from ddml_py.dialects import LARGER_SAMPLE
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
-from ddml_py.report.ddml_stata_commands import LIST_ITEM, NAME, STATA_FINALESTS, LearnerCommands, stata_name
+from ddml_py.report.ddml_stata_commands import LIST_ITEM, STATA_FINALESTS, LearnerCommands
+from ddml_py.report.stata_code import NAME, comment, stata_name
 from ddml_py.results.ddml import Listing, Outline
 
 _STAND_IN = "ddml_each_outcome"
@@ -41,11 +42,6 @@ def stata_steps(outline: Outline) -> str:
     return "\n".join(_Script(outline).steps(condition=False))
 
 
-def _comment(text: str) -> str:
-    """Stata joins lines and expands macros even in comments."""
-    return "* " + re.sub(r"[`$;\\/]", "_", " ".join(text.split()))
-
-
 class _Script:
     def __init__(self, outline: Outline) -> None:
         self._outline, self._plan = outline, outline.plan
@@ -53,7 +49,7 @@ class _Script:
         self._gaps, self._integrated = self._commands.gaps, self._commands.integrated
 
     def sample_lines(self) -> list[str]:
-        lines = [_comment(self._plan.formula.text)]
+        lines = [comment(self._plan.formula.text)]
         for variable in (each.variable for each in self._outline.equations if each.role != "dh"):
             if level := re.fullmatch(r"(\d+)\.([^\W\d]\w*)", variable):
                 lines.append(
@@ -85,7 +81,7 @@ class _Script:
             lines += [f"ddml sample, append({count})", crossfit]
         lines += self._estimate()
         self._gaps.update(dict.fromkeys(self._plan_gaps()))
-        return [_comment(f"No equivalent in Stata: {gap}.") for gap in self._gaps] + lines
+        return [comment(f"No equivalent in Stata: {gap}.") for gap in self._gaps] + lines
 
     def _learner_lines(self, branching: bool) -> list[str]:
         outline = self._outline

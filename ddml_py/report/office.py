@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ddml_py.errors import import_extra
 from ddml_py.report.plain_formats import column_widths
-from ddml_py.report.sheet import Cell, Sheet
+from ddml_py.report.sheet import Cell, Sheet, placed
 
 _PAGE_TWIPS = 8640
 _CHARACTER_TWIPS = 115
@@ -23,9 +23,8 @@ class _Line(NamedTuple):
 def _lines(sheet: Sheet) -> Iterator[_Line]:
     for section in sheet.sections:
         for at, row in enumerate(section):
-            starts = accumulate((cell.span for cell in row), initial=0)
             rules = ("top",) * (at == 0) + ("bottom",) * (at == len(section) - 1)
-            yield _Line(list(zip(starts, row, strict=False)), rules)
+            yield _Line(placed(row), rules)
 
 
 def _twips(sheet: Sheet) -> list[int]:

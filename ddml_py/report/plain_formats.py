@@ -7,7 +7,7 @@ import re
 import textwrap
 import unicodedata
 
-from ddml_py.report.sheet import Cell, Row, Sheet
+from ddml_py.report.sheet import Cell, Row, Sheet, placed
 
 _GAP = 2
 _LEAST_NOTE_WIDTH = 50
@@ -28,11 +28,8 @@ def flat(row: Row, repeat: bool = False) -> Row:
 def column_widths(sheet: Sheet) -> list[int]:
     """In characters. Columns widen evenly under a title that spans them."""
     widths = [0] * sheet.width
-    placed: list[tuple[Cell, int]] = []
-    for row in _aligned_rows(sheet):
-        starts = [sum(cell.span for cell in row[:at]) for at in range(len(row))]
-        placed += zip(row, starts, strict=True)
-    for cell, start in sorted(placed, key=lambda pair: pair[0].span):
+    cells = [pair for row in _aligned_rows(sheet) for pair in placed(row)]
+    for start, cell in sorted(cells, key=lambda pair: pair[1].span):
         covered = range(start, start + cell.span)
         lacking = text_width(str(cell)) - sum(widths[at] + _GAP for at in covered) + _GAP
         for at in covered:
@@ -67,12 +64,11 @@ def as_text(sheet: Sheet) -> str:
 
 
 def _text_line(row: Row, widths: list[int]) -> str:
-    pieces, start = [], 0
-    for cell in row:
+    pieces = []
+    for start, cell in placed(row):
         room = sum(widths[start : start + cell.span]) + _GAP * (cell.span - 1) - text_width(str(cell))
         before = room // 2 if start else 0
         pieces.append(" " * before + str(cell) + " " * (room - before))
-        start += cell.span
     return (" " * _GAP).join(pieces).rstrip()
 
 

@@ -6,8 +6,8 @@ import textwrap
 import numpy as np
 
 from ddml_py.report.coefficients import note_lines
-from ddml_py.report.r_tables import coefficient_lines, formatted, matrix_lines
-from ddml_py.results.estimates import CONSTANT, Estimates
+from ddml_py.report.r_tables import coefficient_lines, formatted, intercept_first, matrix_lines
+from ddml_py.results.estimates import Estimates
 from ddml_py.results.lasso import LassoPath, LassoResult
 from ddml_py.results.selection import SelectionResult
 
@@ -35,7 +35,8 @@ def lasso_lines(result: LassoResult) -> list[str]:
     else:
         table = _cv_lines(result, result.path) if result.curves else _path_lines(result.path)
         point = {"lopt": "lambda.min", "lse": "lambda.1se"}.get(result.chosen_by, f"s={result.lambda_:.4g}")
-        body = [*table, "", *_slope_lines(result.estimates, point, formatted(result.estimates.coef))]
+        shown = intercept_first(result.estimates)
+        body = [*table, "", *matrix_lines(shown.terms, {point: formatted(shown.coef)})]
     return [*_header(result), "", *body, *_notes(result.estimates)]
 
 
@@ -79,15 +80,9 @@ def _notes(estimates: Estimates) -> list[str]:
     return ["", *note_lines(estimates)] if estimates.notes else []
 
 
-def _slope_lines(estimates: Estimates, title: str, cells: list[str]) -> list[str]:
-    """The constant comes first, under R's name."""
-    order = np.roll(np.arange(len(cells)), int(estimates.terms[-1:] == (CONSTANT,)))
-    names = ["(Intercept)" if estimates.terms[j] == CONSTANT else estimates.terms[j] for j in order]
-    return matrix_lines(names, {title: [cells[j] for j in order]})
-
-
 def _rlasso_lines(result: LassoResult) -> list[str]:
-    scalars, coef = result.scalars, result.estimates.coef
+    scalars, shown = result.scalars, intercept_first(result.estimates)
+    rounded = shown.coef.round(3)
     quartiles = formatted((scalars[name] for name in _QUARTILES.values()), 4)
     width = max(map(len, (*quartiles, *_QUARTILES)))
     lines = [
@@ -99,9 +94,7 @@ def _rlasso_lines(result: LassoResult) -> list[str]:
         "Residuals:",
         *(" ".join(cell.rjust(width) for cell in row) for row in (_QUARTILES, quartiles)),
         "",
-        *_slope_lines(
-            result.estimates, "Estimate", formatted(coef.round(3) if coef.round(3).all() else coef, 4)
-        ),
+        *matrix_lines(shown.terms, {"Estimate": formatted(rounded if rounded.all() else shown.coef, 4)}),
         "",
         f"Residual standard error: {formatted([scalars['sigma']], 4)[0]}",
         f"Multiple R-squared:  {formatted([scalars['r2']], 4)[0]}",

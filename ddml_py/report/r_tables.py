@@ -1,12 +1,14 @@
 """Numbers and tables as R prints them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ddml_py.results.estimates import Estimates
+from ddml_py.results.estimates import CONSTANT, Estimates
 
+TITLES = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 _LEAST_P = np.finfo(float).eps
@@ -35,6 +37,19 @@ def matrix_lines(rows: Sequence[str], columns: Mapping[str, Sequence[str]]) -> l
         width = max(map(len, (title, *cells)))
         lines = [f"{line} {cell:>{width}}" for line, cell in zip(lines, (title, *cells), strict=True)]
     return [line.rstrip() for line in lines]
+
+
+def intercept_first(estimates: Estimates, omitted: Collection[str] = ()) -> Estimates:
+    """The terms in R's order, with the constant under R's name."""
+    terms = estimates.terms
+    order = [at for at, term in enumerate(terms) if term not in omitted]
+    order.sort(key=lambda at: terms[at] != CONSTANT)
+    return replace(
+        estimates,
+        terms=tuple("(Intercept)" if terms[at] == CONSTANT else terms[at] for at in order),
+        coef=estimates.coef[order],
+        vcov=estimates.vcov[np.ix_(order, order)],
+    )
 
 
 def coefficient_lines(estimates: Estimates, titles: Sequence[str], digits: int = 4) -> list[str]:

@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -10,12 +9,11 @@ import numpy as np
 from ddml_py.report.coefficients import coefficient_table, note_lines
 from ddml_py.report.names import name_lines
 from ddml_py.report.numbers import fixed, general
-from ddml_py.report.r_tables import coefficient_lines, formatted, matrix_lines
+from ddml_py.report.r_tables import TITLES, coefficient_lines, formatted, intercept_first, matrix_lines
 from ddml_py.results.estimates import CONSTANT
 from ddml_py.results.regression import RegressionResult
 
 _LEFT = 48
-_R_TITLES = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
 _R_ERRORS = {"robust": "HC1", "hc0": "HC0", "hc2": "HC2", "hc3": "HC3", "jackknife": "jackknife"}
 
 
@@ -105,12 +103,6 @@ def r_lines(result: RegressionResult) -> list[str]:
     decimals = max(5 - round(math.log10(np.abs(quartiles).max() or 1)), 0)
     cells = zip(("Min", "1Q", "Median", "3Q", "Max"), formatted(quartiles.round(decimals), 4), strict=True)
     width = max(6, *map(len, formatted(quartiles.round(decimals), 4)))
-    order = sorted(range(len(estimates.terms)), key=lambda j: estimates.terms[j] != CONSTANT)
-    order = [j for j in order if estimates.terms[j] not in result.omitted]
-    terms = tuple("(Intercept)" if estimates.terms[j] == CONSTANT else estimates.terms[j] for j in order)
-    shown = replace(
-        estimates, terms=terms, coef=estimates.coef[order], vcov=estimates.vcov[np.ix_(order, order)]
-    )
     free = int(scalars["N"] - scalars["rank"] - scalars.get("df_a", 0))
     figures = (
         math.sqrt(residuals @ residuals / free),
@@ -131,7 +123,7 @@ def r_lines(result: RegressionResult) -> list[str]:
         *(line[1:] for line in matrix_lines([""], {name.rjust(width): [cell] for name, cell in cells})),
         "",
         f"Coefficients:{aliased}",
-        *coefficient_lines(shown, _R_TITLES),
+        *coefficient_lines(intercept_first(estimates, result.omitted), TITLES),
         "",
         *(name_lines("Not defined:", result.omitted, 13) if result.omitted else ()),
         *([f"Standard errors: {_R_ERRORS[estimates.vce]}{errors}"] if estimates.vce != "ols" else []),

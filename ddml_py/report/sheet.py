@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -46,6 +46,11 @@ class Cell(NamedTuple):
 
 
 Row = list[Cell]
+
+
+def placed(row: Row) -> list[tuple[int, Cell]]:
+    """Each cell with the column where it starts."""
+    return list(zip(accumulate((cell.span for cell in row), initial=0), row, strict=False))
 
 
 @dataclass(frozen=True)

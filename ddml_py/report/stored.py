@@ -85,7 +85,7 @@ def _selection(result: SelectionResult) -> dict[str, Any]:
     lists |= {name: roles.get(role, ()) for name, role in named.items()}
     stored: dict[str, Any] = {name: " ".join(names) for name, names in lists.items()}
     stored |= {f"{name}_ct": len(names) for name, names in lists.items()}
-    for method in _PANELS.keys() & result.panels.keys():
+    for method in filter(result.panels.__contains__, _PANELS):
         panel = result.panels[method]
         stored |= {
             f"beta_{_PANELS[method]}": _row(panel.coef, panel.terms),

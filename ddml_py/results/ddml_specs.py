@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ddml_py.arrays import FloatArray
+from ddml_py.crossfit.records import Crossfit
 from ddml_py.errors import OptionError, suggestion
 from ddml_py.plan import KINDS, Equation
 from ddml_py.results.ddml import FirstStage
@@ -100,12 +101,15 @@ def choice(first: FirstStage, spec: str, split: int) -> Choice:
 
 def chosen_predictions(first: FirstStage, spec: str, split: int) -> dict[str, FloatArray]:
     crossfits = first.splits[split].crossfits
-    return {
-        key: crossfits[key].stacks[pick].values
-        if isinstance(pick, str)
-        else crossfits[key].predictions[:, pick]
-        for key, pick in choice(first, spec, split).items()
-    }
+    picks = choice(first, spec, split)
+    return {key: stored_predictions(crossfits[key])[pick] for key, pick in picks.items()}
+
+
+def stored_predictions(crossfit: Crossfit) -> dict[str | int, FloatArray]:
+    """Each learner's by its position, and then each stack's by its name."""
+    by_pick: dict[str | int, FloatArray] = dict(enumerate(crossfit.predictions.T))
+    by_pick.update((name, stacked.values) for name, stacked in crossfit.stacks.items())
+    return by_pick
 
 
 def _position(labels: tuple[str, ...], label: str, order: tuple[str, ...]) -> int:

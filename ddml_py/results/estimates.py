@@ -56,9 +56,13 @@ class Estimates:
     def interval(self, level: float = 0.95) -> tuple[FloatArray, FloatArray]:
         if not 0 < level < 1:
             raise OptionError(f"A confidence level lies between 0 and 1, not at {level!r}.")
-        upper = (1 + level) / 2
-        half = self.se * (special.ndtri(upper) if self.dof is None else special.stdtrit(self.dof, upper))
+        half = self.se * quantile((1 + level) / 2, self.dof)
         return self.coef - half, self.coef + half
+
+
+def quantile(share: float, dof: int | None) -> float:
+    """Of the t distribution, or without `dof` of the normal."""
+    return float(special.ndtri(share) if dof is None else special.stdtrit(dof, share))
 
 
 def control_mean(outcome: FloatArray, treatments: FloatArray, weights: FloatArray | None) -> float | None:

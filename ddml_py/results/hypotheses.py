@@ -66,9 +66,12 @@ def wald_test(estimates: Estimates, hypotheses: Sequence[Combination]) -> WaldTe
     _refuse_contradiction(np.array(forms))
     chi2 = float(np.sum((vectors[:, kept].T @ (gaps / scale)) ** 2 / values[kept]))
     df, dof = int(kept.sum()), estimates.dof
-    if dof is None:
-        return WaldTest(names, chi2, df, None, float(special.chdtrc(df, chi2)))
-    return WaldTest(names, chi2 / df, df, dof, float(special.fdtrc(df, dof, chi2 / df)))
+    return WaldTest(names, chi2 if dof is None else chi2 / df, df, dof, wald_pvalue(chi2, df, dof))
+
+
+def wald_pvalue(chi2: float, df: int, dof: int | None) -> float:
+    """From the F distribution, or without `dof` from the chi-squared."""
+    return float(special.chdtrc(df, chi2) if dof is None else special.fdtrc(df, dof, chi2 / df))
 
 
 def _refuse_contradiction(forms: FloatArray) -> None:

@@ -7,7 +7,6 @@ residual, and nu2 that of the Riesz representer: the weight that the estimate gi
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from ddml_py.arrays import FloatArray
 from ddml_py.errors import OptionError
@@ -16,7 +15,7 @@ from ddml_py.models.base import Stage
 from ddml_py.models.interactive import propensity
 from ddml_py.results.ddml import DDMLResult
 from ddml_py.results.ddml_stage import LastStages, aggregated
-from ddml_py.results.estimates import Estimates
+from ddml_py.results.estimates import Estimates, quantile
 from ddml_py.results.prediction import own_arm
 
 _GREATEST_STRENGTH = 1e4
@@ -57,10 +56,7 @@ class SensitivityResult:
     def limit(self, side: int, strength: float, sampling: bool) -> float:
         """The lower (-1) or upper (1) bound; with `sampling`, its one-sided confidence limit."""
         value, se = self.bound(side * strength)
-        dof, level = self.by_split[0].dof, 1 - self.scenario.alpha
-        return value + side * sampling * se * (
-            special.ndtri(level) if dof is None else special.stdtrit(dof, level)
-        )
+        return value + side * sampling * se * quantile(1 - self.scenario.alpha, self.by_split[0].dof)
 
     @property
     def side(self) -> int:

@@ -13,6 +13,7 @@ from ddml_py.linear.sandwich import covariance
 from ddml_py.models.base import Stage
 from ddml_py.results.ddml import DDMLResult
 from ddml_py.results.ddml_stage import LastStages
+from ddml_py.results.hypotheses import wald_pvalue
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ def anderson_rubin(result: DDMLResult, level: float, null: float) -> AndersonRub
             joined = intervals and intervals[-1][1] == low
             intervals.append((intervals.pop()[0] if joined else low, high))
     at_null = statistic(null)
-    pvalue = special.chdtrc(df, at_null) if dof is None else special.fdtrc(df, dof, at_null / df)
-    return AndersonRubinResult(endogenous[0], level, tuple(intervals), null, at_null, df, float(pvalue))
+    pvalue = wald_pvalue(at_null, df, dof)
+    return AndersonRubinResult(endogenous[0], level, tuple(intervals), null, at_null, df, pvalue)
 
 
 def _reduced_form(stages: LastStages, stage: Stage) -> _ReducedForm:
