@@ -1,5 +1,6 @@
 """What `regress` and the lasso calls share: checking options, fixing each outcome's sample, and the fit."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -50,6 +51,8 @@ class Request:
     @classmethod
     def of(cls, command: str, formula: str | Formula, dialect: str | Dialect, /, **options: Any) -> "Request":
         seed = options.pop("seed", None)
+        # A fit may run its request again, after the caller has changed a list or a mask.
+        options = {name: copy.copy(value) for name, value in options.items()}
         return cls(command, parse_formula(formula), as_dialect(dialect), seed, options)
 
     @property
@@ -115,7 +118,7 @@ def run(request: Request, data: Any, outcome: str | None = None) -> Iterator[tup
             missing=missing,
             outcome=name,
             drop_singletons=bool(request.formula.effects) and not getattr(options, "keeps_singletons", False),
-            rows=checked_rows(request.options.get("rows"), frame),
+            rows=checked_rows(request.options.get("rows"), frame.index),
             # With instruments, a list such as `partial` may name some of those.
             control_lists=() if formula.endogenous else None,
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ddml_py.api.arguments import Names, checked_rows, one_or_list
+from ddml_py.api.arguments import Names, checked_rows, each_in_row_order, in_row_order, one_or_list
 from ddml_py.api.ddml_fit import DDMLFit
 from ddml_py.api.ddml_options import build_plan
 from ddml_py.crossfit.agenda import Execution
@@ -58,9 +58,11 @@ class DDMLPlan:
 
     def _sources(self, data: Any, rows: Any = None) -> list[Source]:
         frame = as_frame(data).copy(deep=False)
-        mask = checked_rows(rows, frame)
-        plan, outcomes = _with_exact_cluster(self.plan, frame), outcome_names(self.plan.formula, frame)
-        return [Source(plan, frame, name, mask, self.execution, self.predictions) for name in outcomes]
+        mask, plan = checked_rows(rows, frame.index), _with_exact_cluster(self.plan, frame)
+        splitting = replace(plan.splitting, folds=in_row_order(plan.splitting.folds, frame.index))
+        plan, given = replace(plan, splitting=splitting), each_in_row_order(self.predictions, frame.index)
+        outcomes = outcome_names(plan.formula, frame)
+        return [Source(plan, frame, name, mask, self.execution, given) for name in outcomes]
 
     def _outlines(self, data: Any) -> list[Outline]:
         if data is not None:

@@ -11,9 +11,10 @@ import pandas as pd
 from ddml_py.api.fit import Derived, Fit
 from ddml_py.api.inference import AndersonRubin, GroupEffects, Sensitivity
 from ddml_py.arrays import FloatArray
+from ddml_py.data.columns import Columns
 from ddml_py.data.groups import encode
 from ddml_py.data.read import as_frame
-from ddml_py.errors import DataError, OptionError, check_choice, suggestion
+from ddml_py.errors import DataError, OptionError, check_choice
 from ddml_py.estimators.ddml.first_stage import Source
 from ddml_py.formula.design import build_design
 from ddml_py.formula.parts import make_formula
@@ -55,10 +56,9 @@ class DDMLExtras(Fit[DDMLResult]):
         values = self._column("by", by, data)
         name = "group" if values.name is None else str(values.name)
         labels = self._frame(data).attrs if isinstance(by, str) else values.attrs
+        group = encode(name, Columns(values.to_frame(name)).stored(name))
         with serial_blas:
-            result = group_effects(
-                self.result, encode(name, values), labels.get("value_labels", {}).get(name, {})
-            )
+            result = group_effects(self.result, group, labels.get("value_labels", {}).get(name, {}))
         return GroupEffects(result)
 
     def project(self, basis: Any, data: Any = None, constant: bool = True) -> Derived:
@@ -155,11 +155,7 @@ class DDMLExtras(Fit[DDMLResult]):
     def _column(self, option: str, given: Any, data: Any) -> pd.Series:
         if isinstance(given, str):
             frame = self._frame(data)
-            if given not in frame.columns:
-                raise DataError(
-                    f"The data has no column {given}.{suggestion(given, map(str, frame.columns))}"
-                )
-            given = frame[given]
+            given = frame.iloc[:, Columns(frame).locate(given)].rename(given)
         if np.ndim(given) != 1 or len(given) < 3:
             raise OptionError(f"{option} takes one column: its name, or a value for each row of the data.")
         return self._of_sample(option, given if isinstance(given, pd.Series) else pd.Series(given), given)

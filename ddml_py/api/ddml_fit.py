@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ddml_py.api.arguments import each_in_row_order, in_row_order, row_mask
 from ddml_py.api.ddml_extras import DDMLExtras
 from ddml_py.api.ddml_options import ESTIMATE_OPTIONS, STACKING_OPTIONS, new_stacking, with_last_stage
-from ddml_py.data.groups import Group, encode
-from ddml_py.errors import DataError, OptionError, suggestion
+from ddml_py.arrays import BoolArray
+from ddml_py.data.columns import Columns
+from ddml_py.data.groups import Group
+from ddml_py.data.sample import grouping
+from ddml_py.errors import DataError, OptionError
 from ddml_py.estimators.ddml.first_stage import Crossfitting, Source
-from ddml_py.estimators.ddml.given import given_by_key, sample_rows, with_given
+from ddml_py.estimators.ddml.given import given_by_key, with_given
 from ddml_py.estimators.ddml.last_stage import estimate, restacked
 from ddml_py.options import check_count, check_known
 from ddml_py.parallel import serial_blas
@@ -129,27 +133,35 @@ class DDMLFit(DDMLExtras):
         check_known("estimate", options, ESTIMATE_OPTIONS)
         options = {name: value for name, value in options.items() if value is not None or name == "cluster"}
         first, kept, clusters = self.result.first, self.result.kept, self.result.clusters
-        given_clusters = options["cluster"] if isinstance(options.get("cluster"), pd.DataFrame) else None
-        if given_clusters is not None:
+        frame = self._source.frame if self._source else None
+        given_clusters = None
+        if isinstance(cluster := options.get("cluster"), pd.DataFrame):
+            given_clusters = in_row_order(cluster, first.index)
             if len(given_clusters) != len(first.index):
                 raise OptionError(
                     f"cluster must have a row for each of the data's {len(first.index):,} rows."
                 )
-            options["cluster"] = list(given_clusters.columns)
+            options["cluster"] = list(map(str, cluster.columns))
+        elif isinstance(cluster, str) and (
+            cluster in self.estimates.clusters or (frame is not None and cluster in frame.columns)
+        ):
+            options["cluster"] = [cluster]  # A column's name wins over reading it as two names.
         kind = spec_name(options.get("spec"))
         if kind in KINDS and kind not in (*first.outline.plan.stacking, *self.result.specs):
             options.setdefault(KINDS[kind], True)
         if any(name in options for name in STACKING_OPTIONS):
             first = restacked(first, new_stacking(first.outline, options))
         if "predictions" in options:
-            given = given_by_key(first.outline.equations, options["predictions"])
-            first = with_given(first, given, self._source.frame if self._source else None)
+            given = given_by_key(
+                first.outline.equations, each_in_row_order(options["predictions"], first.index)
+            )
+            first = with_given(first, given, frame)
         plan = with_last_stage(first.outline.plan, options)
         first = replace(first, outline=replace(first.outline, plan=plan))
         if "cluster" in options:
             clusters = tuple(self._cluster(name, first, given_clusters) for name in plan.last_stage.cluster)
         if "rows" in options:
-            kept = sample_rows("rows", np.asarray(options["rows"], dtype=bool), first.rows, len(first.index))
+            kept = _kept_rows(options["rows"], first)
         return DDMLFit(estimate(LastStages(first, clusters, kept)), self._source, self._stream)
 
     def append(self, count: int = 1, *, folds: Any = None) -> "DDMLFit":
@@ -160,7 +172,7 @@ class DDMLFit(DDMLExtras):
         live, earlier = self._source.plan, self.result.first
         if live.splitting.given and folds is None:
             raise OptionError("This fit's folds were given, so append needs folds= too.")
-        splitting = replace(live.splitting, reps=count, folds=folds, foldvars=())
+        splitting = replace(live.splitting, reps=count, folds=in_row_order(folds, earlier.index), foldvars=())
         plan = replace(live, splitting=splitting, stacking=self.result.plan.stacking)
         stream = self._stream if isinstance(splitting.seed, Stream) else self._stream.copy()
         with serial_blas:
@@ -201,11 +213,17 @@ class DDMLFit(DDMLExtras):
             if self._source is None:
                 raise OptionError(f"A loaded fit holds only its own clusters, and {name} is not among them.")
             frame = self._source.frame
-        if name not in frame.columns:
-            raise DataError(f"The data has no column {name}.{suggestion(name, map(str, frame.columns))}")
-        group = encode(name, frame[name].iloc[first.rows])
+        columns = Columns(frame)
+        group = grouping(columns, [name] if name in columns.position else name.split("#"), first.rows)
         if missing := np.count_nonzero(group.codes < 0):
             raise DataError(
                 f"{name} is missing in {missing:,} rows of the fit. Fit again with cluster={name!r}."
             )
         return group
+
+
+def _kept_rows(rows: Any, first: FirstStage) -> BoolArray:
+    """`rows` covers the whole input, or the sample alone."""
+    if np.shape(rows) == first.rows.shape:
+        return row_mask(rows, first.index[first.rows])
+    return row_mask(rows, first.index)[first.rows]

@@ -88,7 +88,7 @@ def pystacked(
         lists=own_lists(plan),
         keys={"folds": (foldvar,)} if foldvar else {},
         weights=weights,
-        rows=checked_rows(rows, frame),
+        rows=checked_rows(rows, frame.index),
     )
     stream = as_stream(seed, "stata")
     before = stream.copy()

@@ -42,7 +42,7 @@ def group_effects(result: DDMLResult, group: Group, level_labels: dict[object, s
             f"{group.name} forms {counted(len(present), 'group')}, and there must be 2 to {MAX_COLUMNS}. "
             "For an effect that varies along a measure, use project()."
         )
-    levels = group.levels[present].tolist()
+    levels = list(group.levels[present])
     texts = [level_text(level) for level in levels]
     coded = all(text.isdecimal() for text in texts)
     names = [f"{text}.{group.name}" if coded else f"{group.name}={text}" for text in texts]
