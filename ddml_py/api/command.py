@@ -31,7 +31,7 @@ from ddml_py.results.estimates import CONSTANT, Estimates
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.regression import RegressionResult
 from ddml_py.results.selection import SelectionResult
-from ddml_py.streams.stream import Stream
+from ddml_py.streams.stream import DEFAULT_SEED, Stream
 
 Result = TypeVar("Result", bound=RegressionResult | LassoResult | SelectionResult)
 
@@ -155,15 +155,17 @@ def _call(request: Request, design: Design, given: dict[str, Any]) -> Call:
     lists |= {
         name: " ".join(group.name for group in groups) for name, groups in design.groups.items() if groups
     }
+    spelled = {*lists, *request.estimator.lists}
+    seed = DEFAULT_SEED if request.seed is None else _plain(request.seed)
     return Call(
         command=request.command,
         dialect=request.dialect.name,
         formula=request.formula.text,
         lists=lists,
         options={
-            name: True if name == "rows" else value for name, value in given.items() if name not in lists
+            name: True if name == "rows" else value for name, value in given.items() if name not in spelled
         },
-        seed=None if isinstance(request.seed, Stream) else _plain(request.seed),
+        seed=None if isinstance(seed, Stream) else seed,
         foreign=tuple(dict.fromkeys(name for _, names in written.values() for name in names)),
         singletons=design.sample.singletons,
         recipe=merged_recipe([block.recipe for block in design.blocks.values()]),

@@ -111,6 +111,8 @@ def _fit(source: Source) -> DDMLFit:
         stream = as_stream(splitting.seed, source.plan.dialect)
         first = crossfitting.run(stream)
         clusters = crossfitting.design.groups.get("cluster", ())
+        if source.rows is not None and not source.rows.all():
+            first = replace(first, outline=replace(first.outline, some_rows=True))
         del crossfitting  # The last stage can use the memory of the controls.
         result = estimate(LastStages(first, clusters))
     return DDMLFit(result, replace(source, execution=replace(source.execution, memory=None)), stream)

@@ -26,7 +26,7 @@ from ddml_py.report.ddml_stata import stata_output
 from ddml_py.report.ddml_stata_extract import extract_text
 from ddml_py.report.ddml_stata_script import stata_script
 from ddml_py.results import ddml_frames as frames
-from ddml_py.results.ddml import DDMLResult, FirstStage
+from ddml_py.results.ddml import DDMLResult, FirstStage, Outline
 from ddml_py.results.ddml_specs import spec_name, stack_names
 from ddml_py.results.ddml_stage import LastStages
 from ddml_py.results.estimates import Estimates
@@ -58,11 +58,11 @@ class DDMLFit(DDMLExtras):
 
     def to_stata(self) -> str:
         """A do-file that gives the same numbers."""
-        return stata_script(self.result.first.outline)
+        return stata_script(self._outline())
 
     def to_r(self) -> str:
         """An R script for a data frame `data`. It gives the same numbers if the dialect is R's."""
-        return r_script(self.result.first.outline)
+        return r_script(self._outline())
 
     def splits(self) -> pd.DataFrame:
         """The estimate of each split."""
@@ -190,6 +190,10 @@ class DDMLFit(DDMLExtras):
         outline = replace(earlier.outline, appended=(*earlier.outline.appended, len(added.splits)))
         first = replace(earlier, outline=outline, splits=earlier.splits + added.splits)
         return DDMLFit(estimate(replace(LastStages.of(self.result), first=first)), self._source, stream)
+
+    def _outline(self) -> Outline:
+        outline, kept = self.result.first.outline, self.result.kept
+        return outline if kept is None or kept.all() else replace(outline, some_rows=True)
 
     def _fitted(self, spec: str | int | None, rep: int | None, residuals: bool) -> pd.DataFrame:
         first = self.result.first

@@ -8,6 +8,7 @@ from typing import Any
 
 from ddml_py.report.stata_code import NAME, comment
 from ddml_py.results.call import Call
+from ddml_py.results.estimates import Estimates
 from ddml_py.results.lasso import LassoResult
 from ddml_py.results.regression import RegressionResult
 from ddml_py.results.selection import SelectionResult
@@ -22,7 +23,7 @@ _MATRICES = ("ploadings", "adaloadings")
 
 
 def stata_script(result: RegressionResult | LassoResult | SelectionResult) -> str:
-    script = _Script(result.call)
+    script = _Script(result.call, result.estimates)
     if isinstance(result, RegressionResult):
         script.regression(result)
     elif result.call.dialect != "stata":
@@ -37,9 +38,13 @@ def stata_script(result: RegressionResult | LassoResult | SelectionResult) -> st
 
 
 class _Script:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, estimates: Estimates) -> None:
         self.call = call
+        # A group's name may hold spaces, and must not be read as several.
+        self._groups = {"cluster": [*estimates.clusters], "effects": [*estimates.effects]}
+        self._groups |= {key: [call.lists.get(key, "")] for key in ("foldvar", "time")}
         self.lines: list[str] = []
+        self._said: set[str] = set()
         if call.foreign:
             self.comment(f"Stata cannot express {', '.join(call.foreign)}. Generate and add those variables.")
         if "rows" in call.options:
@@ -52,7 +57,9 @@ class _Script:
             )
 
     def comment(self, text: str) -> None:
-        self.lines += map(comment, textwrap.wrap(text, _WIDTH - 2))
+        if text not in self._said:
+            self._said.add(text)
+            self.lines += map(comment, textwrap.wrap(text, _WIDTH - 2))
 
     def command(self, words: Iterable[str], options: Iterable[str]) -> None:
         weight = self.varlist([self.call.options.get("weights", "")])
@@ -72,7 +79,8 @@ class _Script:
         return " ".join(name for name in distinct if name not in odd)
 
     def listed(self, *roles: str) -> str:
-        return self.varlist(name for role in roles for name in self.call.lists.get(role, "").split())
+        lists = (self._groups.get(role) or self.call.lists.get(role, "").split() for role in roles)
+        return self.varlist(name for names in lists for name in names)
 
     def instrumented(self) -> str:
         return (
@@ -145,8 +153,10 @@ class _Script:
         return _wrapped("cluster", self.listed("cluster")) or "robust" * self.call.options.get("robust", True)
 
     def _seed(self, draws: bool) -> None:
-        if draws:
-            self.lines.append(f"set seed {123456789 if self.call.seed is None else int(self.call.seed)}")
+        if draws and self.call.seed is None:
+            self.comment("The fit drew from the caller's own stream. Bring Stata's to the same state first.")
+        elif draws:
+            self.lines.append(f"set seed {self.call.seed:d}")
 
     def lasso(self, result: LassoResult) -> None:
         call, rigorous = self.call, self.call.command == "rlasso"

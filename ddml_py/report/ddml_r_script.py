@@ -6,7 +6,16 @@ from typing import Any
 from ddml_py.learners.spec import LearnerSpec
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
-from ddml_py.report.r_code import Code, call, column, comment, literal, matrix_lines, sample_lines
+from ddml_py.report.r_code import (
+    Code,
+    call,
+    column,
+    comment,
+    group_codes,
+    literal,
+    matrix_lines,
+    sample_lines,
+)
 from ddml_py.results.call import merged_recipe
 from ddml_py.results.ddml import Outline, list_key
 
@@ -51,6 +60,8 @@ class _Script:
             not in ("", "0.3.1"),
             f"the weights {plan.weights}": plan.weights,
             "absorbing fixed effects": outline.effects,
+            "the mask in rows=, so keep the same rows first": outline.some_rows,
+            f"reporting split {stage.rep} alone": stage.rep and (splitting.reps > 1 or outline.appended),
             "the ATEU": stage.effect == "ateu",
             "pooled stacking, or two kinds of stacking at once": "ps" in plan.stacking
             or len(plan.stacking) > 1,
@@ -75,9 +86,8 @@ class _Script:
         recipe = merged_recipe([listing.recipe for listing in self._outline.lists.values()])
         instruments = names.instruments + names.exogenous * bool(names.endogenous)
         matrices = {"y": (names.outcome,), "D": names.treatments, "Z": instruments, "X": self._controls}
-        lines = sample_lines(
-            [name for some in matrices.values() for name in some], recipe, self._plan.last_stage.cluster
-        )
+        keys = [variable for name in self._plan.last_stage.cluster for variable in name.split("#")]
+        lines = sample_lines([name for some in matrices.values() for name in some], recipe, keys)
         for symbol, columns in matrices.items():
             lines += matrix_lines(symbol, columns, recipe) if columns else []
         vectors = ["y", "D", *["Z"] * bool(instruments)] if self._interactive else ["y"]
@@ -132,9 +142,9 @@ class _Script:
             self._gaps.update((f"finalest={name}", None) for name in types if name in ("ridge", "ls1"))
             if kind == "ss" and min(len(equation.learners) for equation in self._outline.equations) == 1:
                 self._gaps["short-stacking when some equation has one learner"] = None
-        arguments |= (
-            {"cluster_variable": column(plan.last_stage.cluster[0])} if plan.last_stage.cluster else {}
-        )
+        if plan.last_stage.cluster:
+            crossed = plan.last_stage.cluster[0].split("#")
+            arguments["cluster_variable"] = group_codes(crossed) if crossed[1:] else column(crossed[0])
         arguments |= {"trim": plan.last_stage.trim or 0} if self._interactive else {}
         return arguments | ({"enforce_LIE": plan.enforce_lie} if plan.model == "fiv" else {})
 

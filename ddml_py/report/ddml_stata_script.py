@@ -57,13 +57,8 @@ class _Script:
                 )
         if self._plan.missing == "stata":
             return lines
-        keys = (
-            *self._plan.last_stage.cluster,
-            *self._plan.splitting.foldvars,
-            self._plan.splitting.fcluster or "",
-        )
         lists = [self._commands.varlist(name) for name in self._outline.lists if name != "effects"]
-        bare = re.sub(r"\w*\.|[#()]", " ", " ".join([*lists, *filter(NAME.fullmatch, keys)])).split()
+        bare = re.sub(r"\w*\.|[#()]", " ", " ".join([*lists, *filter(NAME.fullmatch, self._keys())])).split()
         return [
             *lines,
             "capture drop ddml_missing",
@@ -82,6 +77,12 @@ class _Script:
         lines += self._estimate()
         self._gaps.update(dict.fromkeys(self._plan_gaps()))
         return [comment(f"No equivalent in Stata: {gap}.") for gap in self._gaps] + lines
+
+    def _keys(self) -> list[str]:
+        """The variables that group rows into clusters or folds."""
+        splitting = self._plan.splitting
+        names = (*self._plan.last_stage.cluster, *splitting.foldvars, splitting.fcluster)
+        return list(dict.fromkeys(filter(None, names)))
 
     def _learner_lines(self, branching: bool) -> list[str]:
         outline = self._outline
@@ -106,10 +107,13 @@ class _Script:
 
     def _plan_gaps(self) -> Iterator[str]:
         plan, splitting = self._plan, self._plan.splitting
+        odd = [name for name in self._keys() if not NAME.fullmatch(name)]
         gaps = {
             "R's random stream and conventions": plan.dialect.name != "stata",
             f"the weights {plan.weights}": plan.weights,
             f"absorbing the fixed effects {' '.join(self._outline.effects)}": self._outline.effects,
+            "the mask in rows=, so add its condition with if": self._outline.some_rows,
+            f"grouping by {', '.join(odd)}, so generate {' '.join(map(stata_name, odd))} first": odd,
             "filling missing controls": plan.missing == "fill",
             "inner folds that keep clusters whole": splitting.inner_clusters,
             "folds given as an array or splitter, which need a variable in foldvar()": splitting.folds

@@ -12,6 +12,7 @@ import numpy as np
 from ddml_py.formula.recipe import Piece, Recipe
 
 _WIDTH = 100
+_NAME = re.compile(r"[A-Za-z][\w.]*")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
 
@@ -31,11 +32,15 @@ def literal(value: Any) -> str:
         return call("list", **value)
     if isinstance(value, Iterable):
         return call("c", *value)
-    return "NULL" if value is None else repr(float(value)).removesuffix(".0")
+    if value is None:
+        return "NULL"
+    return repr(float(value)).removesuffix(".0").replace("inf", "Inf").replace("nan", "NaN")
 
 
 def call(function: str, /, *values: Any, **named: Any) -> Code:
-    arguments = [*map(literal, values), *(f"{name} = {literal(value)}" for name, value in named.items())]
+    arguments = list(map(literal, values))
+    for name, value in named.items():
+        arguments.append(f"{name if _NAME.fullmatch(name) else literal(name)} = {literal(value)}")
     return Code(f"{function}({', '.join(arguments)})")
 
 

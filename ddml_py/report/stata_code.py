@@ -4,7 +4,7 @@ import re
 
 NAME = re.compile(r"[^\W\d]\w{0,31}")
 # Stata expands macros, joins lines and opens block comments even inside a comment.
-_ACTIVE_MARKS = re.compile(r"[`$\\\x00-\x1f]|/(?=[/*])|(?<=[/*])/")
+_ACTIVE_MARKS = re.compile(r"[`$!/\\\x00-\x1f]")
 
 
 def stata_name(text: str) -> str:

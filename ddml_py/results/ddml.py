@@ -41,6 +41,8 @@ class Outline:
     """How many splits each `append` added."""
     larger_sample_equations: tuple[Equation, ...] = ()
     """Without data, the equations of a larger sample, if the default learners differ there."""
+    some_rows: bool = False
+    """Whether the caller left rows out with `rows`, which a script cannot repeat."""
 
 
 @dataclass(frozen=True)
