@@ -75,7 +75,6 @@ def _foreign_column(fit: Any) -> Column:
         raise OptionError(f"A {type(fit).__name__} is not a fit that can be tabulated.") from None
     found = reader.coef_table(fit)
     names = reader.vcov_info(fit).get("clustervar") or ()
-    dof = getattr(fit, "_df_t", fit.df_resid if getattr(fit, "use_t", False) else None)
     estimates = Estimates(
         outcome=str(reader.depvar(fit)),
         terms=tuple(CONSTANT if term in _FOREIGN_CONSTANTS else str(term) for term in found.index),
@@ -83,7 +82,7 @@ def _foreign_column(fit: Any) -> Column:
         vcov=np.diag(found["se"].to_numpy(float) ** 2),
         nobs=int(reader.stat(fit, "N") or 0),
         vce="",
-        dof=None if dof is None else int(dof),
+        dof=_foreign_dof(fit),
         clusters={name: _cluster_count(fit, at) for at, name in enumerate(names)}
         if hasattr(fit, "_G")
         else {},
@@ -95,6 +94,15 @@ def _foreign_column(fit: Any) -> Column:
     )
     statistics = {name: reader.stat(fit, name) for name in _FOREIGN_STATISTICS}
     return Column(estimates, statistics=statistics, given_pvalues=found["p"].to_numpy(float))
+
+
+def _foreign_dof(fit: Any) -> int | None:
+    """The degrees of freedom behind the fit's own intervals; None if those are normal."""
+    if hasattr(fit, "_df_t"):  # pyfixest sets it even for the models that do not use it.
+        return None if fit._method.startswith(("fepois", "feglm")) else int(fit._df_t)
+    if getattr(fit, "use_t", False) or getattr(fit, "_debiased", False):  # statsmodels; linearmodels.
+        return int(getattr(fit, "df_resid_inference", fit.df_resid))
+    return None
 
 
 def _cluster_count(fit: Any, at: int) -> int:

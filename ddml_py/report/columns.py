@@ -14,6 +14,7 @@ from ddml_py.results.estimates import CONSTANT, Estimates
 
 _TIMES = " \N{MULTIPLICATION SIGN} "
 _FACTOR_LEVEL = re.compile(r"(-?\d+)\.(.+)")
+_VARIABLE = re.compile(r"[^\W\d][\w.]*(\([^()]*\)|=[^#*+]*)?")
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,15 @@ def labelled(term: str, labels: Mapping[str, str]) -> str:
     """A term's own label, or one put together from those of its variables."""
     if term in labels or not labels:
         return labels.get(term) or term
-    parts = term.split("#")
+    parts = [part.removeprefix("c.") for part in term.split("#")]
+    levels = [_FACTOR_LEVEL.fullmatch(part) for part in parts]
+    variables = [level[2] if level else part for part, level in zip(parts, levels, strict=True)]
+    # A combination such as 0.5*d, or a title such as "1. Baseline", only looks like a factor's level.
+    if not all(name in labels or _VARIABLE.fullmatch(name) for name in variables):
+        return term
     if len(parts) > 1:
-        return _TIMES.join(labelled(part.removeprefix("c."), labels) for part in parts)
-    level = _FACTOR_LEVEL.fullmatch(term)
-    return f"{labels.get(level[2]) or level[2]} = {level[1]}" if level else term
+        return _TIMES.join(labelled(part, labels) for part in parts)
+    return f"{labels.get(variables[0]) or variables[0]} = {levels[0][1]}" if levels[0] else term
 
 
 def stacked(rows: Mapping[str, Column], terms: Sequence[str]) -> Column:

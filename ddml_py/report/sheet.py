@@ -232,18 +232,25 @@ def _footer(columns: Sequence[Column], layout: Layout, labels: Mapping[str, str]
         (f"{labelled(effect, labels)} fixed effects", [effect in c.estimates.effects for c in columns])
         for effect in effects
     ]
-    rows += [(label, _per_column(label, values, len(columns))) for label, values in layout.rows.items()]
+    rows += [(label, _per_column(label, values, columns)) for label, values in layout.rows.items()]
     rows += _statistic_rows(columns, layout)
     for label, values in rows:
         yield [_words(label), *(_value_cell(value, write) for value in values)]
 
 
-def _per_column(label: str, values: Any, count: int) -> list[Any]:
+def _per_column(label: str, values: Any, columns: Sequence[Column]) -> list[Any]:
+    count = len(columns)
     if isinstance(values, str) or not hasattr(values, "__len__"):
         return [values] * count
     if len(values) != count:
         raise OptionError(f"The row {label!r} has {len(values)} values for {count} columns.")
-    return list(values.values() if isinstance(values, Mapping) else values)
+    if not hasattr(values, "items"):
+        return list(values)
+    titled = [(tuple(map(str, key if isinstance(key, tuple) else (key,))), v) for key, v in values.items()]
+    by_title, titles = dict(titled), [column.heads for column in columns]
+    if by_title.keys() == set(titles) and len(by_title) == count:
+        return [by_title[title] for title in titles]
+    return [value for _, value in titled]
 
 
 def _statistic_rows(columns: Sequence[Column], layout: Layout) -> list[tuple[str, list[Any]]]:

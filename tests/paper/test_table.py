@@ -196,3 +196,28 @@ def test_bad_fits_and_paths(trial, tmp_path):
         with pytest.raises(DDMLError, match=message):
             table(estimates([1], [1])).save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_only_a_factors_level_is_labelled_as_one(trial):
+    fit = regress("y ~ d + i.region + i.region#c.x1", trial)
+    combinations = ["0.5*d", "2.region - 3.region", "2.region#c.x1 - 3.region#c.x1", "2.region#c.x1"]
+    cells = table(fit.lincom(*combinations), below=None, stats=False).to_frame()
+    assert list(cells.index) == [*combinations[:3], "Region = 2 \N{MULTIPLICATION SIGN} x1"]
+    titles = ["1. Baseline", "0.05", "Model #3"]
+    cells = table(dict.fromkeys(titles, fit), stack=True, keep="d", below=None, stats=False).to_frame()
+    assert list(cells.index) == titles
+
+
+def test_an_added_row_follows_the_titles():
+    fits = dict.fromkeys(["OLS", "DML"], estimates([1], [1]))
+    rows = {"By title": {"DML": "b", "OLS": "a"}, "In order": {"first": "a", "second": "b"}}
+    assert table(fits, rows=rows).to_frame().loc[list(rows)].to_numpy().tolist() == [["a", "b"]] * 2
+
+
+def test_other_packages_keep_their_own_intervals(trial):
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": trial.region}, "use_t": True}
+    linear = smf.ols("y ~ d", trial).fit(**clustered)
+    poisson = pyfixest.fepois("village ~ d", trial, vcov={"CRV1": "region"})
+    cells = table([linear, poisson], keep="d", below="ci").to_frame().iloc[1].tolist()
+    own = (linear.conf_int().loc["d"], poisson.confint().loc["d"])
+    assert cells == [f"[{low:.3f}, {high:.3f}]" for low, high in own]
