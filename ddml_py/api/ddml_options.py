@@ -258,9 +258,20 @@ def _learners(given: dict[str, Any], plan: Plan) -> dict[str, tuple[Call, ...]]:
         raise OptionError(
             'learners["dh"] belongs to model="fiv", with one learner for each of learners["d"].'
         )
-    for call in (call for some in calls.values() for call in some if call.finalest):
-        check_choice("finalest", call.finalest, FINAL_ESTIMATORS)
+    for call in (call for some in calls.values() for call in some):
+        if call.finalest:
+            check_choice("finalest", call.finalest, FINAL_ESTIMATORS)
+        if plan.strict:
+            _check_labels(call)
     return calls
+
+
+def _check_labels(call: Call) -> None:
+    for label in filter(None, (call.label, *(spec.label for spec in call.members))):
+        if str(label).isdecimal() or spec_name(label) in (*KINDS, "mse"):
+            raise OptionError(
+                f"label={label!r} would be read as a stack or a combination of learners. Choose another."
+            )
 
 
 def _calls(items: list[LearnerSpec | Call], plan: Plan) -> tuple[Call, ...]:

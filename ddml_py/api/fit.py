@@ -135,8 +135,8 @@ class Fit(Printed, Generic[Result]):
 
     def test(self, *hypotheses: Combination) -> Test:
         """A joint Wald test, such as of "d1 = d2" or "d1 d2"; by default, that no treatment has an effect."""
-        nothing = [{self.estimates.terms[at]: 1} for at in self._positions(None)]
-        return Test(wald_test(self.estimates, _listed(hypotheses) if hypotheses else nothing))
+        hypotheses = hypotheses or tuple({self.estimates.terms[at]: 1} for at in self._positions(None))
+        return Test(wald_test(self.estimates, _listed(hypotheses)))
 
     def romano_wolf(
         self, *others: "Fit", terms: Terms = None, draws: int = DRAWS, seed: int = 0

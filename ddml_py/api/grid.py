@@ -14,7 +14,7 @@ from ddml_py.api.table import table
 from ddml_py.data.read import as_frame
 from ddml_py.errors import DDMLError, OptionError
 from ddml_py.formula.design import build_design
-from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.parts import ROLES, Formula, make_formula, parse_formula
 from ddml_py.formula.render import without_term
 from ddml_py.formula.varlist import expand
 from ddml_py.parallel import run_tasks
@@ -79,6 +79,9 @@ def grid(
     if isinstance(options.get("seed"), Stream):
         raise OptionError("Each fit of a grid starts from the same seed, so give a number and not a Stream.")
     axes = {name: _axis(name, values, options) for name, values in (vary or {}).items()}
+    for option, other, used in (("rows", "subsamples", subsamples), ("formula", "leave_out", leave_out)):
+        if used and option in axes:
+            raise OptionError(f"{option} is varied twice: by vary and by {other}.")
     if subsamples:
         axes["subsample"] = _axis("rows", subsamples, options)
     if leave_out:
@@ -97,12 +100,11 @@ def grid(
         found = _sharing_fits(cells, frame)
     else:
         found = run_tasks(_fit_cell, list(cells.items()), (estimator, frame), label="Grid")
-    by_cell = [fits if isinstance(fits, list) else [fits] for fits in found]
-    fits = {
-        (some[at].estimates.outcome, *titles): some[at]
-        for at in range(len(by_cell[0]))
-        for titles, some in zip(cells, by_cell, strict=True)
-    }
+    by_outcome: dict[str, dict[tuple[str, ...], Any]] = {}
+    for titles, some in zip(cells, found, strict=True):
+        for fit in some if isinstance(some, list) else [some]:
+            by_outcome.setdefault(fit.estimates.outcome, {})[titles] = fit
+    fits = {(outcome, *titles): fit for outcome, some in by_outcome.items() for titles, fit in some.items()}
     return Grid(fits, ("outcome", *axes))
 
 
@@ -136,9 +138,10 @@ def _leaving_out(formula: Formula, frame: pd.DataFrame, which: bool | str | Sequ
         terms = expand(which, frame, formula.python_terms)
     axis: Axis = {"all controls": {}}
     for term in terms:
-        without = replace(formula, controls=without_term(formula.controls, term), starts={})
-        text = formula.text.replace(formula.controls, without.controls)
-        axis[f"without {term.name}"] = {"formula": replace(without, text=text)}
+        lists = {role: getattr(formula, role) for role in ROLES}
+        lists["controls"] = without_term(formula.controls, term)
+        without = make_formula(**lists, python_terms=formula.python_terms, stata=formula.stata)
+        axis[f"without {term.name}"] = {"formula": without}
     return axis
 
 

@@ -21,11 +21,13 @@ from ddml_py.errors import DDMLError, DDMLWarning, FormulaError, OptionError, wa
 from ddml_py.options import check_count, check_known, check_number
 from ddml_py.parallel import run_tasks, worker_count
 from ddml_py.report.study import errors_plot, estimates_plot, study_lines
+from ddml_py.results.lasso import LassoResult
 from ddml_py.results.study import Draw, StudyResult
 
 MAX_REPS = 10_000_000
 SECONDS_WORTH_PROCESSES = 10.0
 """Processes take a few seconds to start, so a shorter study runs in this one."""
+_CHANGEABLE = (pd.DataFrame, pd.Series, np.ndarray, dict, list, tuple)
 
 
 class Study(Printed):
@@ -160,7 +162,7 @@ def _attempt(setup: _Setup, name: str, data: Any, truth: float) -> _Outcome:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DDMLWarning)
         try:
-            answer = run(data.copy() if isinstance(data, pd.DataFrame | np.ndarray) else data)
+            answer = run(copy.deepcopy(data) if isinstance(data, _CHANGEABLE) else data)
         except (OptionError, FormulaError):  # Mistakes in the call, which no other draw would cure.
             raise
         except (DDMLError, np.linalg.LinAlgError) as error:
@@ -191,8 +193,12 @@ def _read_fit(name: str, fit: Any, setup: _Setup) -> Draw:
         column = as_column(fit)
     except OptionError:
         raise OptionError(f"{name} returned a {type(fit).__name__}, and not a fit or a number.") from None
-    estimates = column.estimates
-    term = setup.term or (column.focal_terms or estimates.terms)[0]
+    estimates, result = column.estimates, getattr(fit, "result", None)
+    # A lasso lists only what it kept, which differs from draw to draw.
+    candidates = result.candidates if isinstance(result, LassoResult) else ()
+    term = setup.term or (candidates or column.focal_terms or estimates.terms)[0]
+    if term in candidates and term not in estimates.terms:
+        return Draw(coef=0.0)
     if term not in estimates.terms:
         raise OptionError(f"The fit of {name} has no term {term!r}.")
     at = estimates.terms.index(term)

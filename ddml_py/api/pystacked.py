@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,9 @@ from ddml_py.estimators.ddml.outline import own_lists
 from ddml_py.estimators.pystacked import fit_stack
 from ddml_py.formula.design import build_design
 from ddml_py.formula.parts import Formula, parse_formula
+from ddml_py.formula.roles import outcome_names
 from ddml_py.learners.spec import Call, stack
+from ddml_py.options import check_known
 from ddml_py.report.pystacked import weights_table
 from ddml_py.results.pystacked import StackResult
 from ddml_py.streams.stream import Stream, as_stream
@@ -76,6 +79,11 @@ def pystacked(
     parsed, frame = parse_formula(formula), as_frame(data)
     if parsed.endogenous or parsed.controls or parsed.effects:
         raise OptionError("pystacked takes a formula with one list, as in y ~ x1 + x2.")
+    if len(outcomes := outcome_names(parsed, frame)) > 1:
+        raise OptionError(f"pystacked takes one outcome, not {len(outcomes)}: {', '.join(outcomes)}.")
+    check_known("pystacked", options, list(signature(stack).parameters)[1:])
+    if options and isinstance(methods, Call):
+        raise OptionError(f"With a stack() as the methods, {', '.join(options)} belongs inside it.")
     default = _DEFAULT_METHODS["class" if options.get("type") == "class" else "reg"]
     call = methods if isinstance(methods, Call) else stack(default if methods is None else methods, **options)
     planned = ddml(

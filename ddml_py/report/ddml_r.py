@@ -3,6 +3,7 @@
 import numpy as np
 
 from ddml_py.models.catalogue import MODELS
+from ddml_py.plan import KINDS
 from ddml_py.report.coefficients import note_lines
 from ddml_py.report.ddml_stata import clipping_lines
 from ddml_py.report.r_tables import TITLES, formatted, intercept_first, matrix_lines
@@ -38,9 +39,11 @@ def r_summary(result: DDMLResult) -> str:
 
 
 def _type_name(result: DDMLResult, spec: str) -> str:
-    if spec in result.plan.stacking:
-        return result.plan.stacking[spec][0]
-    return "single base learner" if combination_count(result.first) == 1 else spec.rpartition(":")[2]
+    stacking, (kind, _, finalest) = result.plan.stacking, spec.partition(":")
+    if kind in stacking:
+        # R fits one kind at a time, so it names a stack by its final estimator alone.
+        return (finalest or stacking[kind][0]) + f" ({KINDS[kind]})" * (len(stacking) > 1)
+    return "single base learner" if combination_count(result.first) == 1 else spec
 
 
 def _matrix(rows: list[tuple[str, Estimates, int]]) -> list[str]:

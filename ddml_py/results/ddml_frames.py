@@ -54,7 +54,7 @@ def weights_frame(result: DDMLResult, spec: str) -> pd.DataFrame:
                 )
             elif spec == "st" and crossfit.nested:
                 rows[key, number] = {
-                    member: weight
+                    f"{label}: {member}" if len(crossfit.nested) > 1 else member: weight
                     for label, call in zip(equation.learners, equation.calls, strict=True)
                     if label in crossfit.nested
                     for member, weight in zip(

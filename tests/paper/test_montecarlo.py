@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ddml_py import DDMLError, DDMLWarning, montecarlo, regress
+from ddml_py import DDMLError, DDMLWarning, montecarlo, regress, rlasso
 from ddml_py.errors import DataError, warn
 
 
@@ -80,3 +80,21 @@ def test_global_randomness_is_pointed_out():
 def test_mistakes(arguments, message):
     with pytest.raises(DDMLError, match=message):
         montecarlo(*arguments)
+
+
+def test_a_lasso_that_drops_the_term_estimates_zero():
+    def lasso(data):
+        return rlasso("y ~ noise + d", data.assign(noise=np.arange(50) % 2))
+
+    for term in (None, "noise"):
+        assert montecarlo(simulate, lasso, 3, term=term).draws().coef.tolist() == [0, 0, 0]
+
+
+def test_no_estimator_changes_the_next_ones_data():
+    def meddler(data):
+        data["x"] += 1
+        return 0.0
+
+    estimators = {"meddler": meddler, "next": lambda data: data["x"].sum()}
+    study = montecarlo(lambda _: {"x": np.zeros(3)}, estimators, 2, truth=0)
+    assert study.summary()["mean"].tolist() == [0, 0]
