@@ -34,13 +34,8 @@ class _FirstStage:
     def __init__(
         self, context: Context, aims: tuple[Aim, Aim], split: int, folds: Folds, agenda: Agenda
     ) -> None:
-        self._context, self._aim, self._split, self._folds, self._agenda = (
-            context,
-            aims[1],
-            split,
-            folds,
-            agenda,
-        )
+        self._context, self._aim, self._agenda = context, aims[1], agenda
+        self._split, self._folds = split, folds
         self._first = Track(context, replace(aims[0], everywhere=True), split, folds)
 
     def fit_in_pairs(self, later: Agenda) -> Crossfit:

@@ -15,6 +15,14 @@ class Observed:
     weights: FloatArray | None = None
     effects: tuple[IntArray, ...] = ()
 
+    def weights_in(self, rows: BoolArray | IntArray | slice) -> FloatArray | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def eligible(self, variable: str, by: str | None, arm: int | None) -> BoolArray:
+        """The rows that have the variable, within one arm of `by` if that is given."""
+        present = ~np.isnan(self.columns[variable])
+        return present if by is None else present & (self.columns[by] == arm)
+
 
 @dataclass(frozen=True)
 class Stacked:

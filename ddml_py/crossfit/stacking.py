@@ -23,8 +23,7 @@ def without_effects(
     """Predictions for `rows` less the fixed effects, which the targets have lost as well."""
     if not observed.effects:
         return values
-    weights = None if observed.weights is None else observed.weights[rows]
-    return absorb(values, [codes[rows] for codes in observed.effects], weights)
+    return absorb(values, [codes[rows] for codes in observed.effects], observed.weights_in(rows))
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,8 @@ class Stacker:
         classify: bool = False,
     ) -> Blend:
         """The blend of `predictions`, which cover only `rows`."""
-        weights = self.observed.weights
         chosen = slice(None) if len(predictions) == len(rows) else rows
-        weights = None if weights is None else weights[chosen]
+        weights = self.observed.weights_in(chosen)
         return fit_blend(finalest, predictions, target[chosen], weights, self.dialect, classify)
 
     def fold_blend(
@@ -60,7 +58,7 @@ class Stacker:
         others = (self.blend(name, predictions, target, rows, classify) for name in requested)
         if self.dialect.draws.refits_unweighted or blend.used.any() or any(b.used.any() for b in others):
             return blend
-        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        weights = self.observed.weights_in(rows)
         return Blend(blend.weights, float(np.average(target[rows], weights=weights)))
 
     def stacked(
@@ -92,7 +90,7 @@ class Stacker:
         return Stacked(finalest, blend.weights[None], blend.apply(predictions))
 
     def inner_mse(self, predictions: FloatArray, target: FloatArray, rows: BoolArray) -> FloatArray:
-        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        weights = self.observed.weights_in(rows)
         return np.average((predictions - target[rows, None]) ** 2, axis=0, weights=weights)
 
     def _standard(
@@ -120,7 +118,7 @@ class Stacker:
     ) -> Stacked:
         training = [np.flatnonzero(crossfit.trained & (folds != k)) for k in range(len(inner.predictions))]
         rows = np.concatenate(training)
-        weights = None if self.observed.weights is None else self.observed.weights[rows]
+        weights = self.observed.weights_in(rows)
         piled = np.concatenate(inner.predictions)
         blend = fit_blend(finalest, piled, target[rows], weights, self.dialect, crossfit.classify)
         return Stacked(finalest, blend.weights[None], blend.apply(crossfit.predictions))

@@ -51,12 +51,9 @@ class Aim:
 class Track:
     def __init__(self, context: Context, aim: Aim, split: int, folds: Folds) -> None:
         self.aim, self.split, self.folds, self._context = aim, split, folds, context
-        columns = context.stacker.observed.columns
-        equation = aim.equation
-        self.target = columns[equation.variable]
-        self.eligible = ~np.isnan(self.target)
-        if equation.by is not None:
-            self.eligible &= columns[equation.by] == aim.arm
+        observed, equation = context.stacker.observed, aim.equation
+        self.target = observed.columns[equation.variable]
+        self.eligible = observed.eligible(equation.variable, equation.by, aim.arm)
         self._rows = [self.eligible if c.complete is None else self.eligible & c.complete for c in aim.calls]
         self._partitions = [context.partition(split, folds, rows) for rows in self._rows]
         self._sizes = [np.bincount(p.fold + 1, minlength=folds.count + 1)[1:] for p in self._partitions]

@@ -41,14 +41,13 @@ class LastStages:
         if not usable.any():
             raise DataError("No row has the outcome, the treatments and all their predictions.")
         rows: IntArray | slice = slice(None) if usable.all() else np.flatnonzero(usable)
-        weights = first.observed.weights
         return Stage(
             first.outline.plan,
             first.outline.names,
             {name: values[rows] for name, values in columns.items()},
             {key: values[rows] for key, values in fitted.items()},
             first.splits[split].folds[rows],
-            None if weights is None else weights[rows],
+            first.observed.weights_in(rows),
             rows,
         )
 

@@ -38,9 +38,8 @@ class Binder:
         target = self._observed.columns[equation.variable]
         # These predictions become a tree's target, whose last bits decide its ties.
         feeds_trees = self._plan.engine == "sklearn" and self._plan.model == "fiv" and equation.role != "y"
-        rounds = (feeds_trees or (fits_float32(target[:100]) and fits_float32(target))) and _is_near_zero(
-            target
-        )
+        single = feeds_trees or (fits_float32(target[:100]) and fits_float32(target))
+        rounds = single and _is_near_zero(target)
         labels = [[equation.learners[at]] for at in range(len(equation.calls))]
         return tuple(
             self._bound(equation, call, list(call.labels) if len(call.members) > 1 else labels[at], rounds)

@@ -22,6 +22,7 @@ POOR_OVERLAP = 0.05
 """The share of clipped propensity scores above which overlap is in doubt."""
 POOR_FIT = 2.0
 """How many times a target's variance its out-of-fold error may be."""
+_WILD_ROW = "Check its values."
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,8 @@ def examine(stages: LastStages, spec: str, estimates: Estimates) -> Findings:
     clipped = strength = None
     if model.interactive:
         clipped = np.array([_clipped(each) for each in by_split])
-        cautions += (
-            [] if any("Check its values" in each for each in cautions) else _score_cautions(stages, stage)
-        )
+        if not any(each.endswith(_WILD_ROW) for each in cautions):
+            cautions += _score_cautions(stages, stage)
         cautions += _overlap_cautions(stage, clipped[shown])
     if model.instrumented:
         strength = np.array([_first_stage_f(stages, each) for each in by_split])
@@ -90,7 +90,7 @@ def _residual_cautions(stages: LastStages, stage: Stage, split: int) -> Iterator
             label = first.index[first.rows[stage.rows][rows][squares.argmax()]]
             yield (
                 f"Row {label} holds {squares.max() / total:.0%} of the residual variance of "
-                f"{key}. Check its values."
+                f"{key}. {_WILD_ROW}"
             )
         elif total > POOR_FIT * variance:
             yield (
@@ -106,9 +106,7 @@ def _score_cautions(stages: LastStages, stage: Stage) -> list[str]:
     if len(squares) < 30 or squares.max() <= squares.sum() / 2:
         return []
     label = first.index[first.rows[stage.rows][squares.argmax()]]
-    return [
-        f"Row {label} holds {squares.max() / squares.sum():.0%} of the estimate's variance. Check its values."
-    ]
+    return [f"Row {label} holds {squares.max() / squares.sum():.0%} of the estimate's variance. {_WILD_ROW}"]
 
 
 def _design_cautions(stages: LastStages, estimates: Estimates) -> Iterator[str]:

@@ -54,9 +54,7 @@ def with_given(first: FirstStage, given: Mapping[str, Any], frame: pd.DataFrame 
         for arm in equation.arms:
             if (key := equation.key(arm)) not in given:
                 continue
-            trained = ~np.isnan(observed.columns[equation.variable])
-            if equation.by is not None:
-                trained &= observed.columns[equation.by] == arm
+            trained = observed.eligible(equation.variable, equation.by, arm)
             columns = _columns(key, given[key], frame, first)
             for by_key, column in zip(crossfits, columns.T, strict=True):
                 by_key[key] = Crossfit(without_effects(np.array(column)[:, None], observed), trained)

@@ -13,10 +13,11 @@ from ddml_py.learners.trees.bins import TALLY, Bins
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.intrinsics import add_four, choose, int64, offset
 from ddml_py.learners.trees.scaling import GAP
-from ddml_py.learners.trees.splits import ROUNDING, score_of
+from ddml_py.learners.trees.splits import ROUNDING, gain_parts, score_of
 from ddml_py.learners.trees.workspace import Workspace
 
 _WORD = 64
+"""Sides are gathered as bits of one word, so that no read waits to learn where a write goes."""
 
 
 class Side(NamedTuple):
@@ -80,8 +81,7 @@ def _with_bin(left: Side, tally: FloatArray) -> Side:
 
 @folded
 def _gain_parts(left: Side, node: Any) -> tuple[float, float]:
-    """A split lowers the sum of squares by contrast² / (balance * weight)."""
-    return left.total * node.weight - node.total * left.weight, left.weight * (node.weight - left.weight)
+    return gain_parts(left.total, left.weight, node.total, node.weight)
 
 
 @folded

@@ -146,6 +146,12 @@ def score_of(
     return left_total * left_total / left_weight + right_total * right_total / right_weight
 
 
+@folded
+def gain_parts(left_total: float, left_weight: float, total: float, weight: float) -> tuple[float, float]:
+    """A split's contrast and balance. It lowers the sum of squares by contrast² / (balance * weight)."""
+    return left_total * weight - total * left_weight, left_weight * (weight - left_weight)
+
+
 @summing
 def _flagged_sums(sums: FloatArray, flags: IntArray, mask: int, size: int) -> tuple[float, float, int]:
     total, weight, count = 0.0, 0.0, 0
@@ -200,9 +206,7 @@ def _scan_many(
         left_weight += sums[2 * member + 1]
         if long_runs and entries[i] >> 32 == entries[i + 1] >> 32:
             continue
-        # The fall in the sum of squares is contrast² / (balance * weight).
-        contrast = left_total * weight - total * left_weight
-        balance = left_weight * (weight - left_weight)
+        contrast, balance = gain_parts(left_total, left_weight, total, weight)
         if contrast * contrast <= bar * balance:
             continue
         if value_in(entries, i + 1) > value_in(entries, i) + GAP and i + 1 >= leaf_rows and balance > 0:
