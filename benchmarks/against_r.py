@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import ddml_py
-from benchmarks.timing import Row, seconds, table
+from benchmarks.timing import Row, seconds
 
 PACKAGES = ("hdm", "glmnet", "ranger", "ddml")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "R_RANGER_NUM_THREADS"), "1")
@@ -78,7 +78,3 @@ def rows() -> Iterator[Row]:
         n_jobs=1,
     )
     yield row("GN, R's `ddml`, 11 splits, 100 trees", partial(plan.fit, gn), plan.to_r(), gn, 20)
-
-
-if __name__ == "__main__":
-    print(table(rows()))

@@ -1,7 +1,5 @@
 """Every feature on a small and a large input, beside a peer that has it or a stated baseline."""
 
-import contextlib
-import io
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,12 +10,10 @@ import dml_rs
 import numpy as np
 import pandas as pd
 import pyfixest
-from click.testing import CliRunner
 
 from benchmarks.timing import Row, seconds
 from benchmarks.workloads import dml_rs_learner, simulated
-from ddml_py import ddml, grid, learner, load, read, regress, run_do, table
-from ddml_py.cli import main
+from ddml_py import ddml, grid, learner, load, read, regress, table
 
 SIZES = ((1_000, 10), (30_000, 10))
 TREES = {"n_estimators": 20}
@@ -136,22 +132,6 @@ def other_jobs(data: pd.DataFrame, folder: Path) -> Iterator[Job]:
     data.to_csv(text := folder / "data.csv", index=False)
     yield "read .dta", partial(read, stata), "pandas", partial(pd.read_stata, stata)
     yield "read .csv", partial(read, text), "pandas", partial(pd.read_csv, text)
-
-    plan = ddml(f"y ~ d | {' '.join(controls)}", learners=STACK)
-    words = ["fit", str(stata), plan.plan.formula.text, "--learners", "ols,lassocv,rf(n_estimators=20)"]
-    (script := folder / "fit.do").write_text(plan.to_stata(), encoding="utf-8")
-
-    def do_file() -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            run_do(script, stata)
-
-    yield (
-        "short stack by command line",
-        partial(CliRunner().invoke, main, words),
-        "the function",
-        partial(plan.fit, stata),
-    )
-    yield "short stack by do-file", do_file, "the function", partial(plan.fit, stata)
 
 
 def ten_outcomes(data: pd.DataFrame) -> Row:

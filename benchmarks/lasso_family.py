@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import Row, seconds, table
+from benchmarks.timing import Row, seconds
 from ddml_py import cvlasso, pdslasso, rlasso
 
 
@@ -56,7 +56,3 @@ def rows() -> Iterator[Row]:
     yield _cross_validation(2000, 200, 0.95, target=None)
     yield _double_selection()
     yield _wide_memory()
-
-
-if __name__ == "__main__":
-    print(table(rows()))
