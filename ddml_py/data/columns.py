@@ -154,7 +154,8 @@ def _simplified(name: str, column: pd.Series) -> Any:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubmM":
         return column.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return column.array
+        # An empty category is missing, as empty text is.
+        return (column.cat.remove_categories("") if "" in dtype.categories else column).array
     if isinstance(dtype, pd.PeriodDtype):
         return column.dt.start_time.to_numpy()
     if dtype.kind in "iu" and not column.hasnans:

@@ -38,7 +38,10 @@ class Values:
     def factor(self, part: Part) -> Group:
         name = part.reads[0] if part.python else part.variable
         if name not in self._factors:
-            group = encode(name, self.columns.stored(name)[self.rows])
+            if self.columns.kind(name) == "category":  # Its own order decides the base level.
+                group = encode(name, self.columns.stored(name)[self.rows])
+            else:
+                group = self.columns.group(name, self.rows)
             if self.fill:
                 group = replace(group, codes=np.where(self._gaps(name), 0, group.codes))
             self._factors[name] = group

@@ -184,6 +184,20 @@ def test_a_categorical_is_a_factor_in_its_own_order(data):
     assert build_design("y ~ i.area | a", data).blocks["treatments"].names == ("n.area",)
 
 
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_empty_text_is_missing_in_factors_effects_and_clusters(data, dtype):
+    data["t"] = pd.Series(np.array(["", "p", "q"])[ROW % 3]).astype(dtype)
+    assert controls("t", data).names == ("q.t",)
+    design = build_design("y ~ d | a | t", data, keys={"cluster": "t"})
+    assert design.sample.dropped == {"t": 20}
+    assert [group.codes.tolist() for (group,) in design.groups.values()] == [[0, 1] * 20] * 2
+
+
+def test_long_identifiers_stay_apart_as_a_factor_beside_a_gap(data):
+    data["id"] = pd.array([None, *(2**60 + ROW[1:] % 3).tolist()], dtype="Int64")
+    assert controls("i.id", data).names == (f"{2**60 + 1}.id", f"{2**60 + 2}.id")
+
+
 @pytest.mark.parametrize(
     ("change", "text", "cause"),
     [
