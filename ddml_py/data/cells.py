@@ -3,7 +3,7 @@
 import re
 import string
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -41,14 +41,15 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Collection[str]) -> str | None:
     """The mark that some cells need and none rules out. `1,234` alone decides nothing."""
-    needed: set[str] = set()
-    for cell in cells:
-        if "," in cell or "." in cell:
-            fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_plain(cell))]
-            needed.update(fits if len(fits) == 1 else ())
-    return needed.pop() if len(needed) == 1 else None
+
+    def needed(mark: str, other: str) -> bool:
+        telling = (_plain(cell) for cell in cells if mark in cell or cell.count(other) > 1)
+        return any(_NUMBER[mark].fullmatch(text) and not _NUMBER[other].fullmatch(text) for text in telling)
+
+    point, comma = needed(".", ","), needed(",", ".")
+    return None if point == comma else "." if point else ","
 
 
 def tidy(cells: pd.DataFrame, names: list[str], decimal: str | None, float32: bool) -> pd.DataFrame:
@@ -76,8 +77,8 @@ def _plain(cell: str) -> str:
 
 
 def _stripped(column: pd.Series) -> pd.Series:
-    codes, values = pd.factorize(column.to_numpy(dtype=object))
-    cleaned = [value.strip() if isinstance(value, str) else value for value in values]
+    codes, values = pd.factorize(column)
+    cleaned = [value.strip() if isinstance(value, str) else value for value in values.tolist()]
     table = np.array([*(None if value in MISSING else value for value in cleaned), None], dtype=object)
     return pd.Series(table[codes], index=column.index, dtype=object)
 
@@ -110,14 +111,18 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
     numbers = []
     for value in values:
         if (number := _number(value, mark)) is None:
-            return column.map(str, na_action="ignore")
+            return _as_text(values, codes)
         numbers.append(number)
     if all(word.lower() in _MISSING_NUMBERS for word in words) and len(words) == len(values):
-        return column.map(str, na_action="ignore")
+        return _as_text(values, codes)
     typed = np.array([*numbers, np.nan] if (codes < 0).any() else numbers)
     if typed.dtype.kind != "i" and any(isinstance(n, int) and n > 10**EXACT_DIGITS for n in numbers):
-        return column.map(str, na_action="ignore")  # As floats, long identifiers would run together.
+        return _as_text(values, codes)  # As floats, long identifiers would run together.
     return typed[codes]
+
+
+def _as_text(values: np.ndarray, codes: np.ndarray) -> Any:
+    return pd.Series([*map(str, values), np.nan]).array.take(codes)
 
 
 def _number(value: object, mark: str | None) -> float | None:

@@ -120,16 +120,19 @@ def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
     text.seek(0)
     for _ in range(ends[at]):
         text.readline()
-    long = {
+    cells = _parse(text, _Layout(separator, len(names), decimal, ends[at], _long_identifiers(body)))
+    return tidy(cells, names, decimal, options.float32)
+
+
+def _long_identifiers(body: Rows) -> set[int]:
+    return {
         at for row in body for at, cell in enumerate(row) if len(cell) > EXACT_DIGITS and cell.isdecimal()
     }
-    cells = _parse(text, _Layout(separator, len(names), decimal, ends[at], long))
-    return tidy(cells, names, decimal, options.float32)
 
 
 def _with_nameless(names: list[str], body: Rows, width: int) -> list[str]:
     """Some programs end each row with a separator, and R names no column for its row names."""
-    if not any(row[width - 1 :] > [""] for row in body):
+    if not any(any(row[width - 1 :]) for row in body):
         return [*names, ""]
     labels = [row[0] for row in body]
     if (labels[0] != "1" and not is_word(labels[0])) or len(set(labels)) < len(labels):
@@ -204,8 +207,10 @@ def _usual_width(rows: Rows) -> tuple[int, float]:
 
 def _separator(lines: list[str]) -> str:
     """The first that cuts most lines alike, or else the one that comes nearest."""
-    shares = {}
+    shares, text = {}, "".join(lines)
     for separator in _SEPARATORS:
+        if separator not in text and separator != " ":  # A space stands for runs of tabs too.
+            continue
         width, share = _usual_width(_split(lines, separator)[0])
         if width > 1:
             if share > 0.5:
