@@ -121,7 +121,20 @@ def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
     for _ in range(ends[at]):
         text.readline()
     cells = _parse(text, _Layout(separator, len(names), decimal, ends[at], _long_identifiers(body)))
+    if separator == " " and cells.iloc[:, -1].hasnans:
+        text.seek(0)
+        _refuse_short_rows(text.readlines(), ends[at], len(names))
     return tidy(cells, names, decimal, options.float32)
+
+
+def _refuse_short_rows(lines: list[str], header_lines: int, width: int) -> None:
+    """Between spaces an empty cell leaves no trace, so the values after it would move left."""
+    for row, end in zip(*_split(lines[header_lines:], " "), strict=True):
+        if len(row) < width and any(map(is_number, row)):
+            raise DataError(
+                f"line {header_lines + end} has fewer values than the header's {width} names. Between "
+                "spaces, write a missing value as . or NA, and quote a name that holds a space."
+            )
 
 
 def _long_identifiers(body: Rows) -> set[int]:

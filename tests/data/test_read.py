@@ -66,6 +66,8 @@ def test_row_names_become_the_index(saved, header):
         ("y,d\n3,5,1\n2,5,0\n", "more values"),
         ("y,x\n1,5,0,25\n2,5,0,75\n", "more values"),
         (PLAIN + "1,2,3,4,5\n", "line 5 has more values"),
+        ("y d x\n1 0 2\n3  4\n5 1 6\n", "line 3 has fewer values"),
+        ("y log gdp x\n1 0 2\n3 1 4\n", "line 2 has fewer values"),
         (PLAIN + '1,"2,3\n', "quotation mark"),
         ("y;x\n1.234;2\n12.500;3\n", "1.234 could set off decimals or thousands"),
         ("y,x\nEUR,kg\n1,2\n3,4\n", "'EUR', 'kg'"),
