@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 
@@ -41,6 +42,12 @@ class Named:
 
     def without(self, names: Collection[str]) -> "Named":
         return self.take(~self.marks(names))
+
+    def distinct(self) -> "Named":
+        """The first column of each name."""
+        if len(set(self.names)) == len(self):
+            return self
+        return self.take(~pd.Index(self.names).duplicated())
 
     def including(self, other: "Named") -> "Named":
         """These columns, then those of `other` that are new."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.data.groups import Group
 from ddml_py.dialects import Dialect
+from ddml_py.errors import OptionError
 from ddml_py.estimators.columns import Named
 from ddml_py.formula.design import Design
 from ddml_py.linear.partialling import Partialling
@@ -63,8 +65,14 @@ class Inputs:
 
     def columns(self, role: str) -> Named:
         """A role or a list option; empty if it was not given."""
-        block = self.design.blocks.get(role)
-        return Named(block.names, block.values) if block else Named((), np.empty((len(self.outcome), 0)))
+        return self._columns.get(role, Named((), np.empty((len(self.outcome), 0))))
+
+    @cached_property
+    def _columns(self) -> dict[str, Named]:
+        """A column listed twice counts once, as in lassopack and in R's formulas."""
+        return {
+            role: Named(block.names, block.values).distinct() for role, block in self.design.blocks.items()
+        }
 
     def partialling(self, columns: Named | None = None, constant: bool = True) -> Partialling:
         """What takes out the constant, the fixed effects and `columns`, with the sample's weights."""
@@ -73,11 +81,18 @@ class Inputs:
 
     def names(self, role: str) -> tuple[str, ...]:
         """The columns of a role or a list option; none if it was not given."""
-        return self.design.blocks[role].names if role in self.design.blocks else ()
+        return self.columns(role).names
 
     def codes(self, key: str) -> tuple[IntArray, ...]:
         """The codes of "cluster", "effects" or another key; none if it was not given."""
         return tuple(group.codes for group in self.design.groups.get(key, ()))
+
+    def group(self, key: str) -> Group | None:
+        """The variable that an option such as `foldvar` names, if it was given."""
+        groups = self.design.groups.get(key, ())
+        if len(groups) > 1:
+            raise OptionError(f"{key} takes one variable, not {len(groups)}.")
+        return groups[0] if groups else None
 
     def influence(self, terms: Sequence[str], moments: Moments) -> Influence:
         """Each row's share of the error in `terms`, which are the first coefficients of `moments`."""

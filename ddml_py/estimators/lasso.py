@@ -217,9 +217,8 @@ def _noise(inputs: Inputs, options: RlassoOptions) -> Noise:
 
 def periods(inputs: Inputs) -> FloatArray:
     """The values of the `time` variable, or else the row numbers from 1."""
-    if not inputs.codes("time"):
+    if (group := inputs.group("time")) is None:
         return inputs.design.sample.rows.astype(np.float64) + 1
-    group = inputs.design.groups["time"][0]
     if group.levels.dtype.kind not in "iuf" or group.levels.ndim > 1 or np.any(group.levels % 1):
         raise DataError(f"{group.name} must count periods in whole numbers.")
     return group.levels[group.codes].astype(np.float64)

@@ -217,8 +217,7 @@ def _refuse_idle(inputs: Inputs, options: CvlassoOptions) -> None:
 
 def choose_folds(inputs: Inputs, count: int, whole: tuple[Group, ...]) -> IntArray:
     """The folds of `foldvar`, or else drawn ones that keep the first of the groups in `whole` together."""
-    if inputs.codes("foldvar"):
-        given = inputs.design.groups["foldvar"][0]
+    if given := inputs.group("foldvar"):
         if given.count < 2 or ("nfolds" in inputs.call.options and given.count != count):
             raise DataError(f"{given.name} marks {counted(given.count, 'fold')}: too few, or not nfolds.")
         return given.codes

@@ -16,6 +16,7 @@ from ddml_py.estimators.lasso_path import choose_folds
 from ddml_py.estimators.panels import Orthogonal, Panels, unidentified
 from ddml_py.estimators.score_sets import score_sets
 from ddml_py.estimators.selector import Chosen, SelectionOptions, Selector
+from ddml_py.formula.roles import Roles, refuse_two_roles
 from ddml_py.lasso.cross_validation import fold_splits
 from ddml_py.linear.partialling import column_squares
 from ddml_py.results.selection import ScoreSets, SelectionResult
@@ -40,10 +41,6 @@ def _pools(inputs: Inputs) -> tuple[Pool, Pool]:
     """A name in `partial`, `pnotpen` or `aset` is a control, unless it is among the instruments."""
     partial, instruments = inputs.columns("partial"), inputs.columns("instruments")
     pnotpen = inputs.columns("pnotpen").without(partial.names)
-    listed = partial + pnotpen + inputs.columns("aset")
-    for role in ("outcomes", "treatments", "endogenous"):
-        if both := listed.only(inputs.names(role)).names:
-            raise FormulaError(f"{both[0]} is an outcome or a treatment, so no option can make it a control.")
     controls = inputs.columns("controls").including(inputs.columns("aset").without(instruments.names))
     free, z = partial.names + pnotpen.names, instruments.names
     return (
@@ -215,6 +212,7 @@ def _notes(lassos: _Lassos, selected: Named) -> tuple[str, ...]:
 
 def _check_request(inputs: Inputs, options: SelectionOptions) -> None:
     options.refuse_idle({*inputs.call.options, *inputs.call.lists})
+    _refuse_targets_in_lists(inputs)
     exogenous, endogenous = inputs.names("treatments"), inputs.names("endogenous")
     if not exogenous + endogenous:
         raise FormulaError(f"{inputs.call.command} needs a treatment: y ~ d | controls")
@@ -233,3 +231,11 @@ def _check_request(inputs: Inputs, options: SelectionOptions) -> None:
         raise OptionError(
             "sscset needs one endogenous variable, no other treatment, and penalized instruments only."
         )
+
+
+def _refuse_targets_in_lists(inputs: Inputs) -> None:
+    """The options' lists may name instruments, so the design leaves them unchecked if there are any."""
+    terms = {role: block.terms for role, block in inputs.design.blocks.items()} | {"instruments": ()}
+    lists = [name for name in ("partial", "pnotpen", "aset") if name in terms]
+    if inputs.names("endogenous") and lists:
+        refuse_two_roles(Roles(terms, {"effects": ()}), lists)

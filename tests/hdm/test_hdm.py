@@ -120,6 +120,7 @@ def test_poor_overlap_and_weak_instruments_are_warned_of(study):
         (cvlasso, "y ~ x*", {"cluster": "fold"}, "4 clusters cannot fill 10 folds"),
         (cvlasso, "y ~ x*", {"lambda_": 0.1}, "nothing to cross-validate"),
         (pdslasso, "y ~ d", {}, "controls"),
+        (pdslasso, "y ~ 1 | x*", {}, "needs a treatment"),
         (pdslasso, "y ~ d | x*", {"weights": "w"}, "no weights"),
         (pdslasso, "y ~ d | x* | g", {}, "no fixed effects"),
         (pdslasso, "y ~ d | x*", {"fe": "g"}, "no fixed effects"),

@@ -85,6 +85,13 @@ def test_constant_copied_and_rare_columns_do_no_harm(base, call):
     assert re.search(r"x6 omitted|(Omitted|Not defined).*x6", str(fit))
 
 
+@every_call
+def test_a_column_listed_twice_counts_once(base, call):
+    formula = call.args[0].replace("x*", "x1 x*")
+    twice, once = call.func(formula, base, **call.keywords), call(base)
+    pd.testing.assert_frame_equal(twice.tidy(), once.tidy())
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("call", EFFECTS.values(), ids=EFFECTS)
 def test_a_fully_explained_treatment_is_an_error(base, call, dtype):

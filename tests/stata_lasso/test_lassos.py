@@ -148,6 +148,8 @@ def test_the_sup_score_of_one_column_is_its_score_test(base):
         (lasso2, {"ploadings": [1, 2]}, "each of 5 columns"),
         (lasso2, {"cluster": "g"}, "change nothing"),
         (cvlasso, {"foldvar": "w", "cluster": "g"}, "each set the folds"),
+        (cvlasso, {"foldvar": "w g"}, "foldvar takes one variable"),
+        (rlasso, {"bw": 2, "time": "i g"}, "time takes one variable"),
         (cvlasso, {"origin": 3}, "rolling=True"),
     ],
 )

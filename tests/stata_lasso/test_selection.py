@@ -145,7 +145,9 @@ def test_irrelevant_instruments(base):
     ("formula", "options", "error", "message"),
     [
         ("y ~ d + x*", {}, FormulaError, "needs controls"),
-        ("y ~ [d ~ z] | x*", {"partial": "d"}, FormulaError, "d is an outcome or a treatment"),
+        ("y ~ [d ~ z] | x*", {"partial": "d"}, FormulaError, "d is a treatment, but is also among"),
+        ("y ~ [d ~ z] | x*", {"aset": "c.d#c.x1"}, FormulaError, "d is a treatment, but is also among"),
+        ("y ~ [d ~ z] | x*", {"pnotpen": "{y**2}"}, FormulaError, "y is the outcome, but is also among"),
         ("y ~ d | x*", {"method": "double"}, OptionError, "not one of"),
         ("y ~ d | x*", {"nfolds": 5}, OptionError, "nfolds has no effect"),
         ("y ~ d | x*", {"penalty": "cv", "gamma": 0.1}, OptionError, "gamma has no effect"),

@@ -42,8 +42,8 @@ def pdslasso(inputs: Inputs, options: PdslassoOptions) -> SelectionResult:
     shared.check_sample(inputs, cluster=True)
     if inputs.names("endogenous"):
         raise FormulaError("pdslasso takes no instruments. Use ivlasso.")
-    if not inputs.names("controls"):
-        raise FormulaError("pdslasso needs controls to select from: y ~ d | x*")
+    if not (inputs.names("treatments") and inputs.names("controls")):
+        raise FormulaError("pdslasso needs a treatment, and controls to select from: y ~ d | x*")
     if inputs.names("aset") and (options.method not in _TITLES or options.model == "interactive"):
         raise OptionError('aset joins a last regression, which only method="pds" and "single" have.')
     if options.model == "interactive":
