@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.errors import DataError, warn
+from ddml_py.arrays import FloatArray
+from ddml_py.errors import DataError
 from ddml_py.estimators.columns import Named
 from ddml_py.estimators.equation import (
     Equation,
@@ -18,16 +18,15 @@ from ddml_py.estimators.equation import (
 )
 from ddml_py.estimators.inputs import Inputs
 from ddml_py.estimators.selector import SelectionOptions
-from ddml_py.linear.absorb import absorbed_count, is_nested
+from ddml_py.estimators.small_sample import clustered_loss, spanning_count
+from ddml_py.linear.absorb import absorbed_count
 from ddml_py.linear.partialling import Partialling
 from ddml_py.linear.sandwich import Variance
 from ddml_py.results.estimates import CONSTANT, Estimates, control_mean
 from ddml_py.results.influence import Influence
 
-# Unpenalised columns cost degrees of freedom once they exceed this share of the rows.
-MANY_COLUMNS = 0.05
-# Strata that span clusters bias clustered errors in earnest once they reach this share of the clusters.
-MANY_STRATA = 0.25
+# Unpenalised columns cost degrees of freedom once they take more than this share of the variance.
+LARGE_LOSS = 0.05
 TITLES = {"lasso": "CHS lasso", "post-lasso": "CHS post-lasso", "pds": "PDS lasso", "single": "Post-lasso"}
 
 
@@ -68,19 +67,32 @@ class Panels:
         self.equation = fit_equation(inputs.outcome, final, self.level)
         self.always = always.without(self.equation.omitted)
         self.treatments = final.endogenous + final.treatments
+        self.focal = self.treatments.without(self.equation.omitted).names
         self.absorbed = max(absorbed_count(base.effects, self.clusters) - 1, 0)
         # `dsregress` ends with `regress`, and so has its small-sample factors. `pdslasso` has none.
         self.like_regress = options.penalty != "rigorous" and options.small is not False
         self.kind = "robust" if options.robust or self.clusters else "ols"
-        self.factor = 1.0 if self.like_regress or options.small is False else self._unpenalised_factor()
+        self.factor = 1.0 if options.small is False else self._unpenalised_factor()
 
     def _unpenalised_factor(self) -> float:
-        nobs = len(self.inputs.outcome)
-        used = self.absorbed + sum(not _within_one(column, self.clusters) for column in self.always.values.T)
-        if used + self.base.constant >= nobs:
+        """What makes up for the share of the variance that is lost to columns that no lasso could drop."""
+        nobs, small = len(self.inputs.outcome), self.options.small
+        used = self.absorbed + spanning_count(self.always.values, self.clusters)
+        if not (used or small):
+            return 1.0
+        by_rows = (used + self.base.constant) / nobs
+        if by_rows >= 1:
             raise DataError(f"{nobs} rows leave no degrees of freedom beside the unpenalized columns.")
-        counts = self.options.small or (used and used + self.base.constant > MANY_COLUMNS * nobs)
-        return nobs / (nobs - used - self.base.constant) if counts else 1.0
+        lost = max(by_rows, self._clustered_loss())
+        counted = by_rows if self.like_regress else 0.0
+        return (1 - counted) / (1 - lost) if small or lost - counted > LARGE_LOSS else 1.0
+
+    def _clustered_loss(self) -> float:
+        if not self.clusters:
+            return 0.0
+        fitted = self.inputs.partialling(self.always, self.base.constant)
+        levers = self.equation.moments.levers[:, : len(self.focal)]
+        return max(clustered_loss(levers, fitted, codes) for codes in self.clusters)
 
     def estimate(self, orthogonal: dict[str, Orthogonal], notes: tuple[str, ...]) -> Found:
         scalars, departures = self._strength(orthogonal)
@@ -102,10 +114,12 @@ class Panels:
             method: replace(self._panel(equation, notes), method=TITLES[method], control_mean=mean)
             for method, equation in equations.items()
         }
-        self._warn_of_clusters(panels[self.options.method].clusters)
-        focal = self.treatments.without(self.equation.omitted).names
+        warn_of_few_clusters(
+            panels[self.options.method].clusters,
+            "Refit the selected controls by regress with vce='jackknife'.",
+        )
         influences = {
-            method: self.inputs.influence(focal, found.moments) for method, found in equations.items()
+            method: self.inputs.influence(self.focal, found.moments) for method, found in equations.items()
         }
         return Found(
             panels, scalars, self._first_stages() if self.options.first else (), departures, influences
@@ -178,27 +192,3 @@ class Panels:
         note = "Stata computes the F statistics of the optimal instruments for the outcome by mistake"
         printed = f", and prints {scalars['weakid_chs_l_stata']:.2f} and {scalars['weakid_chs_pl_stata']:.2f}"
         return scalars, (f"{note}{printed * (len(self.final.endogenous) == 1)}.",)
-
-    def _warn_of_clusters(self, counts: dict[str, int]) -> None:
-        warn_of_few_clusters(counts, "Refit the selected controls by regress with vce='jackknife'.")
-        if len(self.clusters) != 1:
-            return
-        (name, count), codes = *counts.items(), self.clusters[0]
-        firsts = np.unique(codes, return_index=True)[1][codes]
-        strata = sum(
-            np.array_equal(column, column[firsts]) and not _within_one(column, self.clusters)
-            for column in self.always.values.T
-        )
-        strata += sum(
-            e.max() + 1 for e in self.base.effects if is_nested(codes, e) and not is_nested(e, codes)
-        )
-        if strata >= MANY_STRATA * count:
-            warn(
-                f"{strata} strata or cluster-level columns are fitted to {count} clusters of {name}, so the "
-                "standard errors are too small. With pairs or small strata, cluster on the strata."
-            )
-
-
-def _within_one(column: FloatArray, clusters: tuple[IntArray, ...]) -> bool:
-    """Whether a column is 0 outside one cluster, as the dummy of a nested effect is."""
-    return any(np.ptp(codes[column != 0]) == 0 for codes in clusters if column.any())

@@ -53,9 +53,41 @@ def test_a_large_partialled_factor_is_absorbed(controls):
     pd.testing.assert_frame_equal(fit.tidy(), pdslasso("y ~ d | x*", data, partial="x1", fe="pair").tidy())
 
 
-def test_pairs_of_clusters_warn(base):
-    with pytest.warns(DDMLWarning, match="cluster on the strata"):
-        pdslasso("y ~ d | x*", base.assign(pair=base.g // 2), partial="i.pair", cluster="g")
+@pytest.mark.parametrize("options", [{"partial": "i.pair"}, {"fe": "pair"}, {"fe": ["pair", "region"]}])
+@pytest.mark.filterwarnings("ignore:pair has only 25")
+def test_the_effects_of_paired_clusters_double_the_variance(base, options):
+    data = base.assign(pair=base.g // 2, region=base.g // 10, d=base.g % 2, y=base.u)
+    fit, stata = (
+        pdslasso("y ~ d | x5", data, cluster="g", small=small, **options) for small in (None, False)
+    )
+    assert fit.se()["d"] == pytest.approx(stata.se()["d"] * np.sqrt(2))
+    by_pair = regress("y ~ d | 1 | pair", data, cluster="pair", vce="hc0")
+    assert fit.se()["d"] == pytest.approx(by_pair.se()["d"])
+
+
+@pytest.mark.parametrize("penalty", ["plugin", "cv"])
+@pytest.mark.filterwarnings("ignore:.*limit of the range")
+def test_paired_clusters_count_under_every_penalty(base, penalty):
+    data = base.assign(pair=base.g // 2, d=base.g % 2, y=base.u)
+    fit = pdslasso("y ~ d | x5", data, cluster="g", fe="pair", penalty=penalty)
+    assert fit.stored()["se_factor"] ** 2 == pytest.approx(2 * (1 - 25 / 500), rel=0.01)
+
+
+@pytest.mark.parametrize("instrumented", [False, True])
+def test_the_clustered_factor_is_the_bias_under_independent_errors(base, instrumented):
+    levels = np.random.default_rng(0).standard_normal((50, 13))[base.g]
+    data = base.join(pd.DataFrame(levels[:, 1:]).add_prefix("k")).assign(t=base.i % 7)
+    data = data.assign(z=levels[:, 0] + data.z / 2, d=levels[:, 0] + data.v / 2)
+    call, formula = (ivlasso, "y ~ [d ~ z] | x*") if instrumented else (pdslasso, "y ~ d | x*")
+    fit = call(formula, data, cluster="g", weights="w", fe="t", partial="k*")
+    root = np.sqrt(data[["w"]].to_numpy())
+    always = root * np.hstack([levels[:, 1:], np.eye(7)[data.t]])
+    others = np.hstack([always, root * data[fit.selected].to_numpy()])
+    lever = root[:, 0] * data["z" if instrumented else "d"].to_numpy()
+    lever -= others @ np.linalg.pinv(others) @ lever
+    by_cluster = lever[:, None] * np.eye(50)[data.g]
+    left = by_cluster - always @ np.linalg.pinv(always) @ by_cluster
+    assert fit.stored()["se_factor"] ** 2 == pytest.approx(lever @ lever / np.sum(left**2))
 
 
 def test_each_equation_is_an_rlasso_and_the_union_is_ready_for_a_refit(base):
