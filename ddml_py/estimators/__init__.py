@@ -1,1 +1,1 @@
-"""The single-equation commands: from a design to a result."""
+"""From a design to a result, for each command."""

@@ -1,15 +1,16 @@
 """One linear equation by OLS or 2SLS: identification, omitted columns and the instruments' strength."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.data.checks import counted
 from ddml_py.errors import DataError, warn
 from ddml_py.estimators.columns import Named
+from ddml_py.linear.absorb import absorbed_count
 from ddml_py.linear.partialling import EXPLAINED, Partialling, Remainder
 from ddml_py.linear.pivoting import Kept, keep_by_pivots
 from ddml_py.linear.regression import regression
@@ -102,8 +103,9 @@ def fit_equation(
     )
 
 
-def refuse_explained(targets: Named, left: FloatArray, whole: FloatArray, by: str = "the controls") -> None:
+def refuse_explained(targets: Named, left: FloatArray, whole: FloatArray, effects: bool = False) -> None:
     """Refuse a treatment of which `left` keeps nothing. `whole` is its sum of squares to begin with."""
+    by = "the controls and fixed effects" if effects else "the controls"
     for j, name in enumerate(targets.names):
         if np.ptp(targets.values[:, j]) == 0 and left[j] == 0:
             raise DataError(f"{name} is constant, so it has no effect to estimate.")
@@ -114,12 +116,13 @@ def refuse_explained(targets: Named, left: FloatArray, whole: FloatArray, by: st
             )
 
 
+def absorbed_beyond_constant(effects: Sequence[IntArray], clusters: Sequence[IntArray] = ()) -> int:
+    """Degrees of freedom that the effects use in an equation, which has its constant among the regressors."""
+    return max(absorbed_count(effects, clusters) - 1, 0)
+
+
 def _beside(base: Partialling, columns: Named) -> Partialling:
     return Partialling(columns.values, base.effects, base.weights, base.constant)
-
-
-def _explainers(base: Partialling) -> str:
-    return "the controls and fixed effects" if base.effects else "the controls"
 
 
 def _keep_exogenous(
@@ -130,7 +133,7 @@ def _keep_exogenous(
     if not treatments.names or (found.columns.all() and not found.disputed.any()):
         return found
     left = _beside(base, regressors.controls)(treatments.values)
-    refuse_explained(treatments, left.squares, level.squares, _explainers(base))
+    refuse_explained(treatments, left.squares, level.squares, bool(base.effects))
     spare = np.flatnonzero(~rule(treatments.values, left).columns)
     if not spare.size:
         return found
@@ -143,7 +146,7 @@ def _identify(
 ) -> tuple[Named, tuple[FloatArray, FloatArray]]:
     endogenous, offered = regressors.endogenous, regressors.instruments
     left, free = given(endogenous.values), given(offered.values)
-    refuse_explained(endogenous, left.squares, left.squares, _explainers(given))
+    refuse_explained(endogenous, left.squares, left.squares, bool(given.effects))
     if not (apart := rule(endogenous.values, left).columns).all():
         name = endogenous.names_at(~apart)[0]
         raise DataError(f"{name} is fully explained by the other regressors. Leave one of them out.")

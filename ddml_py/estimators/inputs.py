@@ -79,6 +79,10 @@ class Inputs:
         values = np.empty((len(self.outcome), 0)) if columns is None else columns.values
         return Partialling(values, self.codes("effects"), self.weights, constant)
 
+    def check_constant(self, noconstant: bool) -> None:
+        if noconstant and self.codes("effects"):
+            raise OptionError("Fixed effects include a constant. Leave out noconstant.")
+
     def names(self, role: str) -> tuple[str, ...]:
         """The columns of a role or a list option; none if it was not given."""
         return self.columns(role).names

@@ -12,7 +12,7 @@ from ddml_py.data.groups import Group
 from ddml_py.errors import DataError, OptionError, check_choice
 from ddml_py.estimators.equation import cautioned
 from ddml_py.estimators.inputs import Inputs
-from ddml_py.estimators.lasso import NOTHING_SELECTED, Prepared, periods
+from ddml_py.estimators.prepared import NOTHING_SELECTED, Prepared, periods
 from ddml_py.lasso.cross_validation import Split, Validation, choose, draw_folds, fold_splits
 from ddml_py.lasso.loadings import ratio
 from ddml_py.lasso.path import (

@@ -11,6 +11,7 @@ from ddml_py.estimators.columns import Named
 from ddml_py.estimators.equation import (
     Equation,
     Regressors,
+    absorbed_beyond_constant,
     first_stage_f,
     fit_equation,
     warn_of_few_clusters,
@@ -19,7 +20,6 @@ from ddml_py.estimators.equation import (
 from ddml_py.estimators.inputs import Inputs
 from ddml_py.estimators.selector import SelectionOptions
 from ddml_py.estimators.small_sample import clustered_loss, spanning_count
-from ddml_py.linear.absorb import absorbed_count
 from ddml_py.linear.partialling import Partialling
 from ddml_py.linear.sandwich import Variance
 from ddml_py.results.estimates import CONSTANT, Estimates, control_mean
@@ -68,7 +68,7 @@ class Panels:
         self.always = always.without(self.equation.omitted)
         self.treatments = final.endogenous + final.treatments
         self.focal = self.treatments.without(self.equation.omitted).names
-        self.absorbed = max(absorbed_count(base.effects, self.clusters) - 1, 0)
+        self.absorbed = absorbed_beyond_constant(base.effects, self.clusters)
         # `dsregress` ends with `regress`, and so has its small-sample factors. `pdslasso` has none.
         self.like_regress = options.penalty != "rigorous" and options.small is not False
         self.kind = "robust" if options.robust or self.clusters else "ols"

@@ -13,6 +13,7 @@ from ddml_py.estimators.equation import (
     Equation,
     Regressors,
     Rule,
+    absorbed_beyond_constant,
     first_stage_f,
     fit_equation,
     wald,
@@ -20,7 +21,7 @@ from ddml_py.estimators.equation import (
     weak_instrument_notes,
 )
 from ddml_py.estimators.inputs import Estimator, Inputs
-from ddml_py.linear.absorb import absorbed_count, is_nested
+from ddml_py.linear.absorb import is_nested
 from ddml_py.linear.partialling import Partialling
 from ddml_py.linear.pivoting import keep_by_pivots, keep_from_left
 from ddml_py.linear.sandwich import VCE_KINDS, Variance
@@ -77,8 +78,7 @@ class LmOptions(RegressOptions):
 
 
 def fit_regression(inputs: Inputs, options: RegressOptions) -> RegressionResult:
-    if options.noconstant and inputs.codes("effects"):
-        raise OptionError("Fixed effects include a constant. Leave out noconstant.")
+    inputs.check_constant(options.noconstant)
     base = inputs.partialling(constant=not options.noconstant)
     regressors = _regressors(inputs)
     variance, clusters = _variance(inputs, options)
@@ -145,8 +145,7 @@ def _variance(inputs: Inputs, options: RegressOptions) -> tuple[Variance, dict[s
             f"vce={options.vce!r} needs each row's leverage, which absorbed effects hide. Write them as "
             "i.name among the controls, or use vce='jackknife' with clusters that contain their groups."
         )
-    # The constant is among the regressors already.
-    absorbed = max(absorbed_count(effects, () if options.absorb_as == "areg" else clusters) - 1, 0)
+    absorbed = absorbed_beyond_constant(effects, () if options.absorb_as == "areg" else clusters)
     variance = Variance(options.vce, clusters, absorbed, options.small, options.small)
     return variance, {group.name: group.count for group in groups}
 
@@ -160,7 +159,7 @@ def _statistics(
     vcov: FloatArray,
 ) -> dict[str, float]:
     nobs, rank = equation.moments.regressors.shape
-    absorbed = max(absorbed_count(base.effects) - 1, 0)
+    absorbed = absorbed_beyond_constant(base.effects)
     free, slopes = max(nobs - rank - absorbed, 1), np.flatnonzero(equation.kept)[: rank - base.constant]
     rss = float(equation.moments.residuals @ equation.moments.residuals)
     within = float(base.levelled(inputs.outcome[:, None]).squares[0])

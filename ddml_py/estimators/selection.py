@@ -11,9 +11,10 @@ from ddml_py.errors import DataError, FormulaError, OptionError
 from ddml_py.estimators.columns import Named
 from ddml_py.estimators.equation import Regressors, cautioned, refuse_explained
 from ddml_py.estimators.inputs import Inputs
-from ddml_py.estimators.lasso import group_counts, idle_notes, penalty_departures
 from ddml_py.estimators.lasso_path import choose_folds
 from ddml_py.estimators.panels import Orthogonal, Panels, unidentified
+from ddml_py.estimators.prepared import group_counts, idle_notes
+from ddml_py.estimators.rlasso import penalty_departures
 from ddml_py.estimators.score_sets import score_sets
 from ddml_py.estimators.selector import Chosen, SelectionOptions, Selector
 from ddml_py.formula.roles import Roles, refuse_two_roles
@@ -68,9 +69,7 @@ class _Lassos:
 
     def _refuse_explained(self, treatments: Named, left: FloatArray) -> None:
         whole = np.array([self._whole[name] for name in treatments.names])
-        refuse_explained(
-            treatments, left, whole, "the controls" + " and fixed effects" * bool(self.base.effects)
-        )
+        refuse_explained(treatments, left, whole, bool(self.base.effects))
 
     def selector(self, columns: Named, beside: Named) -> Selector:
         free = self.controls.free + beside
@@ -224,8 +223,7 @@ def _check_request(inputs: Inputs, options: SelectionOptions) -> None:
         raise OptionError("method='single' takes no instruments.")
     if not endogenous and (options.first or options.idstats or options.sscset):
         raise OptionError("first, idstats and sscset need instruments: y ~ [d ~ z*] | controls")
-    if options.noconstant and inputs.codes("effects"):
-        raise OptionError("Fixed effects include a constant. Leave out noconstant.")
+    inputs.check_constant(options.noconstant)
     free = set(inputs.names("partial") + inputs.names("pnotpen")) & set(inputs.names("instruments"))
     if options.sscset and (exogenous or len(endogenous) > 1 or free):
         raise OptionError(

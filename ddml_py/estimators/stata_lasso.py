@@ -1,8 +1,8 @@
 """The lasso family in Stata's dialect."""
 
 from ddml_py.estimators.inputs import Estimator
-from ddml_py.estimators.lasso import RlassoOptions, fit_rlasso
 from ddml_py.estimators.lasso_path import CvlassoOptions, Lasso2Options, fit_cvlasso, fit_lasso2
+from ddml_py.estimators.rlasso import RlassoOptions, fit_rlasso
 from ddml_py.estimators.selection import fit_selection
 from ddml_py.estimators.selector import SelectionOptions
 
