@@ -1,6 +1,6 @@
 """Columns with their names, as the single-equation commands pick and join them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,9 @@ class Named:
         return Named(
             self.names + other.names, np.concatenate([self.values, other.values], axis=1, out=values)
         )
+
+    def items(self) -> Iterator[tuple[str, FloatArray]]:
+        return zip(self.names, self.values.T, strict=True)
 
     def marks(self, names: Iterable[str]) -> BoolArray:
         wanted = set(names)

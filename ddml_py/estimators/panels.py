@@ -157,7 +157,7 @@ class Panels:
             replace(
                 self._panel(fit_equation(column, regressors, self.level), (), hidden), outcome=name, notes=()
             )
-            for name, column in zip(final.endogenous.names, final.endogenous.values.T, strict=True)
+            for name, column in final.endogenous.items()
         )
 
     def _strength(self, orthogonal: dict[str, Orthogonal]) -> tuple[dict[str, float], tuple[str, ...]]:

@@ -8,10 +8,11 @@ from scipy.linalg import eigh
 
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.errors import DataError, FormulaError, OptionError
+from ddml_py.estimators.columns import Named
 from ddml_py.estimators.hdm import shared
 from ddml_py.estimators.hdm.lm import far_from_origin, lm
 from ddml_py.estimators.hdm.options import PdslassoOptions
-from ddml_py.estimators.hdm.selectors import Candidates, CvSelector, Selector, named
+from ddml_py.estimators.hdm.selectors import Candidates, CvSelector, Selector
 from ddml_py.estimators.hdm.treatments import treatment_effect
 from ddml_py.estimators.inputs import Inputs
 from ddml_py.linear.regression import regression
@@ -52,10 +53,10 @@ def pdslasso(inputs: Inputs, options: PdslassoOptions) -> SelectionResult:
 
 
 def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> SelectionResult:
-    treatments, targets = shared.block(inputs, "treatments")
-    for name, values in zip(targets, treatments.T, strict=True):
+    treatments, targets = inputs.columns("treatments"), inputs.names("treatments")
+    for name, values in treatments.items():
         shared.require_left_over(name, values, values)
-    among = Candidates(*shared.block(inputs, "treatments", "controls"), options.has_intercept)
+    among = Candidates(treatments + inputs.columns("controls"), options.has_intercept)
     by_cv = options.penalty == "cv"
     selector = CvSelector(inputs, options) if by_cv else Selector(inputs, options, options.refits, as_hdm)
     if options.method == "single":
@@ -66,7 +67,7 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         effects = [_selected_twice(inputs, options, selector, among, j) for j in range(len(targets))]
 
     moments, (vcov, joint) = _together(effects), _covariances(effects)
-    untreated = control_mean(inputs.outcome, treatments, None)
+    untreated = control_mean(inputs.outcome, treatments.values, None)
     title = _TITLES.get(options.method, "Partialling out")
     estimates = shared.estimates(
         inputs,
@@ -77,7 +78,7 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         vce=effects[0].variance.kind,
         control_mean=untreated,
     )
-    selected = named(among.names, np.any([effect.chosen for effect in effects], axis=0))
+    selected = among.names_at(np.any([effect.chosen for effect in effects], axis=0))
     result = SelectionResult(
         call=inputs.call,
         panels={options.method: estimates},
@@ -91,7 +92,7 @@ def _effects(inputs: Inputs, options: PdslassoOptions, as_hdm: bool) -> Selectio
         influences={options.method: inputs.influence(targets, moments)},
         joint=_joint_draws(inputs, joint) if len(targets) > 1 else None,
     )
-    far = [name for name in named(among.names, far_from_origin(among.columns.matrix)) if name in selected]
+    far = [name for name in among.names_at(far_from_origin(among.columns.matrix)) if name in selected]
     if not far or options.method not in _TITLES or options.noconstant:
         return result
     return shared.departing(result, None, f"This departs from R, whose lm can take {far[0]} for a constant")
@@ -102,11 +103,12 @@ def _selected_twice(
 ) -> _Effect:
     name, treatment = among.names[j], among.columns.matrix[:, j]
     label = inputs.outcome_name + (f" ({name})" if len(inputs.names("treatments")) > 1 else "")
-    equations = [("1", label, inputs.outcome), ("2", name, treatment)]
-    order = 1 if options.method != "pds" or selector.draws_for_outcome_first else -1
-    for_outcome, for_treatment = [selector.select(*equation, among, j) for equation in equations[::order]][
-        ::order
-    ]
+    select = partial(selector.select, among=among, without=j)
+    # The order decides which lasso gets which draws.
+    if options.method != "pds" or selector.draws_for_outcome_first:
+        for_outcome, for_treatment = select("1", label, inputs.outcome), select("2", name, treatment)
+    else:
+        for_treatment, for_outcome = select("2", name, treatment), select("1", label, inputs.outcome)
     chosen = for_outcome.chosen | for_treatment.chosen
     if options.method == "pds":
         return _on_union(inputs, options, among, j, chosen)
@@ -125,10 +127,7 @@ def _on_union(
     """Least squares on the treatment, the chosen columns and `aset`, through their residuals."""
     matrix, constant = among.columns.matrix, not options.noconstant
     chosen = chosen & (np.arange(len(chosen)) != j)
-    controls = matrix[:, chosen]
-    if inputs.names("aset"):
-        always, names = shared.block(inputs, "aset")
-        controls = np.hstack([controls, always[:, ~np.isin(names, named(among.names, chosen))]])
+    controls = Named(among.names_at(chosen), matrix[:, chosen]).including(inputs.columns("aset")).values
     if controls.shape[1] + 1 + constant >= len(matrix):
         raise DataError(
             f"The {controls.shape[1]} selected controls leave no degrees of freedom in {len(matrix)} rows. "

@@ -65,11 +65,10 @@ def ivlasso(inputs: Inputs, options: IvlassoOptions) -> SelectionResult:
 
 
 def _select_controls(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
-    controls = Candidates(*shared.block(inputs, "controls"), options.has_intercept)
+    controls = Candidates(inputs.columns("controls"), options.has_intercept)
 
     def residuals(step: str, role: str) -> FloatArray:
-        values, names = shared.block(inputs, role)
-        fits = [selector.select(step, *column, controls) for column in zip(names, values.T, strict=True)]
+        fits = [selector.select(step, *column, controls) for column in inputs.columns(role).items()]
         return np.column_stack([fit.residuals for fit in fits])
 
     d, y, z = residuals("3", "endogenous"), residuals("1", "outcomes"), residuals("4", "instruments")
@@ -79,24 +78,24 @@ def _select_controls(inputs: Inputs, options: IvlassoOptions, selector: Selector
 
 def _first_stages(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> FloatArray:
     """Each endogenous variable's fit on the instruments and the controls, all of them penalised."""
-    among = Candidates(*shared.block(inputs, "instruments", "controls"), options.has_intercept)
-    (values, names), count = shared.block(inputs, "endogenous"), len(inputs.names("instruments"))
+    among = Candidates(inputs.columns("instruments") + inputs.columns("controls"), options.has_intercept)
+    endogenous, count = inputs.columns("endogenous"), len(inputs.names("instruments"))
     fits: list[Selection] = []
-    for name, column in zip(names, values.T, strict=True):
+    for name, column in endogenous.items():
         fits.append(selector.select("5", name, column, among))
         if not fits[-1].chosen[:count].any():
             raise DataError(
                 f"The lasso selects no instrument for {name}, so its effect is not identified. "
                 "To keep every instrument, use select_Z=False."
             )
-    return values - np.column_stack([fit.residuals for fit in fits])
+    return endogenous.values - np.column_stack([fit.residuals for fit in fits])
 
 
 def _select_instruments(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
     fitted, y = _first_stages(inputs, options, selector), inputs.outcome
-    (d, names), controls = shared.block(inputs, "endogenous"), shared.block(inputs, "controls")[0]
+    d, controls = inputs.columns("endogenous").values, inputs.columns("controls").values
     left = lm(controls, np.column_stack([y, d, fitted]), options.has_intercept)
-    y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + len(names)], axis=1)
+    y_left, d_left, fitted_left = np.split(left.residuals, [1, 1 + d.shape[1]], axis=1)
     absorbed = int(left.kept.sum()) + options.has_intercept
     residuals = _Residuals(y_left[:, 0], d_left, _usable(fitted_left, fitted))
     result = _two_stages(options, selector, residuals, "hc0", absorbed)
@@ -122,8 +121,9 @@ def _as_hdm_would(inputs: Inputs, regressors: FloatArray, instruments: FloatArra
 
 
 def _select_both(inputs: Inputs, options: IvlassoOptions, selector: Selector) -> SelectionResult:
-    fitted, (d, names) = _first_stages(inputs, options, selector), shared.block(inputs, "endogenous")
-    controls = Candidates(*shared.block(inputs, "controls"), options.has_intercept)
+    fitted = _first_stages(inputs, options, selector)
+    d, names = inputs.columns("endogenous").values, inputs.names("endogenous")
+    controls = Candidates(inputs.columns("controls"), options.has_intercept)
     y = selector.select("1", inputs.outcome_name, inputs.outcome, controls).residuals
     if options.simulations:  # hdm fits this lasso and never uses it, but its draws move the stream.
         selector.select("3", names[0], d[:, 0], controls)
@@ -148,16 +148,16 @@ def _departing(
 
 def _require_identified(inputs: Inputs, residuals: _Residuals) -> None:
     y, d, z = residuals
-    values, names = shared.block(inputs, "endogenous")
-    for name, column, left in zip(names, values.T, d.T, strict=True):
+    endogenous = inputs.columns("endogenous")
+    for (name, column), left in zip(endogenous.items(), d.T, strict=True):
         shared.require_left_over(name, column, left)
     explained = d - least_squares(z, d, constant=False).residuals
     identified = least_squares(explained, y, constant=False, rule=R_LM).kept
     identified &= np.mean(explained**2, axis=0) > EXPLAINED * d.var(axis=0)
     if not identified.all():
         raise DataError(
-            f"The effect of {names[identified.argmin()]} is not identified: the controls and the other "
-            "endogenous variables leave it no instrument."
+            f"The effect of {endogenous.names[identified.argmin()]} is not identified: the controls and the "
+            "other endogenous variables leave it no instrument."
         )
 
 

@@ -11,8 +11,8 @@ from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.data.checks import require_binary
 from ddml_py.errors import DataError, OptionError
 from ddml_py.estimators.hdm.options import CvlassoOptions, Lasso2Options, RlassoOptions, refuse_changed
-from ddml_py.estimators.hdm.selectors import Candidates, Selector, named, refit
-from ddml_py.estimators.hdm.shared import block, check_sample, with_right_loadings
+from ddml_py.estimators.hdm.selectors import Candidates, Selector, refit
+from ddml_py.estimators.hdm.shared import check_sample, with_right_loadings
 from ddml_py.estimators.inputs import Inputs
 from ddml_py.lasso.glmnet import Path, cv_glmnet, glmnet
 from ddml_py.lasso.hdm import Selection, largest_sums
@@ -31,7 +31,7 @@ def rlasso(inputs: Inputs, options: RlassoOptions) -> LassoResult:
 
 
 def _rlasso(inputs: Inputs, options: RlassoOptions, as_hdm: bool) -> LassoResult:
-    candidates = Candidates(*block(inputs, "controls"), options.has_intercept)
+    candidates = Candidates(inputs.columns("controls"), options.has_intercept)
     selector, y = Selector(inputs, options, options.post, as_hdm), inputs.outcome
     selection = selector.select("1", inputs.outcome_name, y, candidates)
     constant = options.has_intercept or not selection.chosen.any()
@@ -59,7 +59,7 @@ def _rlasso(inputs: Inputs, options: RlassoOptions, as_hdm: bool) -> LassoResult
 
 def _supscore(inputs: Inputs) -> SupScore:
     y = inputs.outcome
-    terms = block(inputs, "controls")[0].T * (y - y.mean()) / np.sqrt(len(y))
+    terms = inputs.columns("controls").values.T * (y - y.mean()) / np.sqrt(len(y))
     statistic, draws = np.abs(terms.sum(axis=1)).max(), largest_sums(terms, inputs.stream, _SUPSCORE_DRAWS)
     critical = np.quantile(draws, 1 - _SUPSCORE_LEVEL)
     return SupScore(float(statistic), float(critical), _SUPSCORE_LEVEL, float(np.mean(draws > statistic)))
@@ -67,14 +67,14 @@ def _supscore(inputs: Inputs) -> SupScore:
 
 def lasso2(inputs: Inputs, options: Lasso2Options) -> LassoResult:
     _check_glmnet(inputs, options)
-    path = glmnet(block(inputs, "controls")[0], inputs.outcome, options, inputs.weights)
+    path = glmnet(inputs.columns("controls").values, inputs.outcome, options, inputs.weights)
     return _at_point(inputs, options, path, len(path.lambdas) - 1)
 
 
 def cvlasso(inputs: Inputs, options: CvlassoOptions) -> LassoResult:
     _check_glmnet(inputs, options, cluster=True)
     folds = _folds(inputs, options)
-    fit = cv_glmnet(block(inputs, "controls")[0], inputs.outcome, folds, options, inputs.weights)
+    fit = cv_glmnet(inputs.columns("controls").values, inputs.outcome, folds, options, inputs.weights)
     best, simplest = fit.best, fit.within_one_error
     curve = CrossValidation(float(options.alpha), fit.path.lambdas, fit.losses, fit.errors, best, simplest)
     result = _at_point(inputs, options, fit.path, simplest if options.lse else best)
@@ -102,7 +102,7 @@ def _folds(inputs: Inputs, options: CvlassoOptions) -> IntArray:
 
 
 def _at_point(inputs: Inputs, options: Lasso2Options, path: Path, point: int) -> LassoResult:
-    matrix, names = block(inputs, "controls")
+    matrix, names = inputs.columns("controls").values, inputs.names("controls")
     slopes, intercept, logistic = path.slopes[point], path.intercepts[point], options.family == "binomial"
     index = matrix @ slopes + intercept
     residuals = inputs.outcome - (expit(index) if logistic else index)
@@ -137,21 +137,21 @@ def _result(
     free: BoolArray | None = None,
     **fields: Any,
 ) -> LassoResult:
-    (matrix, names), y, chosen = block(inputs, "controls"), inputs.outcome, selection.chosen
+    controls, y, chosen = inputs.columns("controls"), inputs.outcome, selection.chosen
     free = np.zeros_like(chosen) if free is None else free
-    refitted = refit(matrix, y, chosen, constant, logistic, inputs.weights)
+    refitted = refit(controls.values, y, chosen, constant, logistic, inputs.weights)
 
     def reported(fit: Selection) -> FloatArray:
         return np.append(fit.slopes[chosen], [fit.intercept] if constant else [])
 
-    terms = named(names, chosen) + ((CONSTANT,) if constant else ())
+    terms = controls.names_at(chosen) + ((CONSTANT,) if constant else ())
     return LassoResult(
         call=inputs.call,
         estimates=inputs.estimates(terms, reported(selection), notes=notes, method=method),
         ols=reported(refitted),
-        candidates=names,
-        selected=named(names, chosen & ~free),
-        unpenalized=named(names, free),
+        candidates=controls.names,
+        selected=controls.names_at(chosen & ~free),
+        unpenalized=controls.names_at(free),
         lambda_=selection.level,
         index=inputs.design.sample.index,
         fitted=y - selection.residuals,

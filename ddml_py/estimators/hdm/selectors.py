@@ -10,6 +10,7 @@ from scipy.special import expit
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import listing
 from ddml_py.errors import warn
+from ddml_py.estimators.columns import Named
 from ddml_py.estimators.hdm.lm import lm
 from ddml_py.estimators.hdm.options import HdmOptions, PdslassoOptions
 from ddml_py.estimators.inputs import Inputs
@@ -22,10 +23,6 @@ from ddml_py.linear.logit import R_GLM, fit_logit
 from ddml_py.results.selection import Step
 from ddml_py.streams.folds import glmnet_folds
 from ddml_py.streams.stream import Stream
-
-
-def named(names: Sequence[str], chosen: BoolArray) -> tuple[str, ...]:
-    return tuple(compress(names, chosen))
 
 
 def refit(
@@ -56,8 +53,9 @@ def refit(
 class Candidates:
     """Named columns, prepared once for every lasso on them."""
 
-    def __init__(self, matrix: FloatArray, names: Sequence[str], intercept: bool = True) -> None:
-        self.names, self.columns = tuple(names), Columns(matrix, intercept)
+    def __init__(self, named: Named, intercept: bool = True) -> None:
+        self.names, self.names_at = named.names, named.names_at
+        self.columns = Columns(named.values, intercept)
 
 
 class Selector:
@@ -92,7 +90,7 @@ class Selector:
         return selection
 
     def record(self, step: str, name: str, selection: Selection, names: Sequence[str]) -> None:
-        self.steps.append(Step(step, name, named(names, selection.chosen), lambda_=selection.level))
+        self.steps.append(Step(step, name, tuple(compress(names, selection.chosen)), lambda_=selection.level))
         if selection.lost and not self.as_hdm:
             lost = listing([names[j] for j in selection.lost])
             warn(
@@ -108,7 +106,7 @@ class Selector:
         matrix, intercept = among.columns.matrix, among.columns.intercept
         both = np.column_stack([target, matrix[:, count:]])
         left = lm(matrix[:, :count], both, intercept).residuals
-        rest = Candidates(left[:, 1:], among.names[count:], intercept)
+        rest = Candidates(Named(among.names[count:], left[:, 1:]), intercept)
         return self.select("1", name, left[:, 0], rest).chosen
 
 

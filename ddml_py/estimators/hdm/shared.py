@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,12 +41,6 @@ def check_sample(inputs: Inputs, weights: bool = False, cluster: bool = False) -
             )
     if len(inputs.outcome) < LEAST_ROWS:
         raise DataError(f"A lasso needs at least {LEAST_ROWS} rows, and there are {len(inputs.outcome)}.")
-
-
-def block(inputs: Inputs, *roles: str) -> tuple[FloatArray, tuple[str, ...]]:
-    """The columns of some roles side by side, and their names."""
-    joined = reduce(add, map(inputs.columns, roles))
-    return joined.values, joined.names
 
 
 def require_left_over(name: str, values: FloatArray, residuals: FloatArray) -> None:

@@ -9,6 +9,7 @@ from scipy.special import expit, ndtri
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.data.checks import require_binary
 from ddml_py.errors import DataError, OptionError, warn
+from ddml_py.estimators.columns import Named
 from ddml_py.estimators.equation import first_stage_f, weak_instrument_notes
 from ddml_py.estimators.hdm import shared
 from ddml_py.estimators.hdm.options import HdmOptions
@@ -32,14 +33,15 @@ class _Equations:
     """The conditional means of one call."""
 
     def __init__(self, inputs: Inputs, post: bool) -> None:
-        self.controls, self.names = shared.block(inputs, "controls")
+        self.controls, self.names = inputs.columns("controls").values, inputs.names("controls")
         n, p = self.controls.shape
         self.level = 2.2 * math.sqrt(n) * float(ndtri(1 - Rule().significance(n) / (4 * p)))
         self.selector = Selector(inputs, HdmOptions(lambda_start=self.level), post)
 
     def mean(self, name: str, target: FloatArray, rows: BoolArray) -> FloatArray:
         """Fitted on some rows, and predicted for all."""
-        fit = self.selector.select("1", name, target[rows], Candidates(self.controls[rows], self.names))
+        among = Candidates(Named(self.names, self.controls[rows]))
+        fit = self.selector.select("1", name, target[rows], among)
         return self.controls @ fit.slopes + fit.intercept
 
     def probability(self, name: str, target: FloatArray, rows: BoolArray, level: float) -> FloatArray:
@@ -110,7 +112,7 @@ def treatment_effect(
 
 
 def _binary(inputs: Inputs, role: str) -> tuple[FloatArray, str]:
-    values, names = shared.block(inputs, role)
+    values, names = inputs.columns(role).values, inputs.names(role)
     if len(names) != 1:
         raise OptionError(f"The interactive models take one 0/1 variable here, not {', '.join(names)}.")
     require_binary(values[:, 0], names[0], "in the interactive models")
