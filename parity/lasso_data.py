@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ddml_py import datasets
 from parity.cases import Case
+from parity.levitt import with_controls
 
 _STATE_CONTROLS = ["xxprison", "xxpolice", "xxunemp", "xxincome", "xxpover", "xxafdc15", "xxgunlaw", "xxbeer"]
 
@@ -19,7 +19,8 @@ def prepared(case: Case) -> tuple[pd.DataFrame, dict[str, Any]]:
         return _kielmc(case.frame()), settings
     frame = case.frame(float32="float32" in case.prepare)
     if case.data == "levitt_partialled.csv":
-        frame = with_levitt_controls(frame, case.id.split("-")[1], float32=True)
+        crime = case.id.split("-")[1]
+        frame = with_controls(frame, crime, f"z{crime[0]}", float32=True)
     elif case.data == "levitt_ex.dat":
         frame, lists = _differenced(frame) if settings["y"] == "Dy" else _with_trends(frame)
         settings |= lists
@@ -40,12 +41,6 @@ def prepared(case: Case) -> tuple[pd.DataFrame, dict[str, Any]]:
         )
         frame = last - first
     return frame, settings
-
-
-def with_levitt_controls(frame: pd.DataFrame, crime: str, float32: bool) -> pd.DataFrame:
-    controls = datasets.load(f"levitt_controls_{crime}.csv", float32=float32)
-    controls.columns = [f"z{crime[0]}{number}" for number in range(1, controls.shape[1] + 1)]
-    return pd.concat([frame, controls], axis=1)
 
 
 def _kielmc(frame: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,7 @@ class Outcome:
 def recipe_for(case: Case) -> ModuleType | None:
     for found in pkgutil.iter_modules(recipes.__path__, "parity.recipes."):
         module = importlib.import_module(found.name)
-        if hasattr(module, "handles") and module.handles(case):
+        if module.handles(case):
             return module
     return None
 

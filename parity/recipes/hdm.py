@@ -5,24 +5,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import ddml_py
-from ddml_py.linear.least_squares import least_squares
 from parity.cases import Case
 from parity.figures import Figure, departing, figures
+from parity.levitt import CRIMES, truncated_error, with_controls, with_states
 
 _PASSED_ON = {"method", "post", "homoscedastic", "X_dependent_lambda", "numSim", "select_X", "select_Z"}
 _PASSED_ON |= {"always_takers", "seed", "nfolds", "alpha", "penalty_factor", "family"}
-_CRIMES = ("viol", "prop", "murd")
 
 
 def handles(case: Case) -> bool:
     return case.id.startswith(("hdm-", "glmnet-", "r-levitt-")) and case.command != "lm"
 
 
-def run(case: Case, **_: str) -> Iterator[Figure]:
+def run(case: Case) -> Iterator[Figure]:
     relative = case.settings["tolerance"]
     if case.id.startswith("r-levitt-"):
         yield from _levitt(case, relative)
@@ -120,17 +118,14 @@ def _levitt(case: Case, relative: float) -> Iterator[Figure]:
             "method": "single" if case.command == "cv.glmnet" else "pds",
         }
     crimes = [
-        _crime(case, *names, options) for names in zip(_CRIMES, settings["y"], settings["d"], strict=True)
+        _crime(case, *names, options) for names in zip(CRIMES, settings["y"], settings["d"], strict=True)
     ]
     for key, expected in case.expect.items():
         yield from figures(key, expected, [crime[key] for crime in crimes], relative=relative)
 
 
 def _crime(case: Case, crime: str, y: str, d: str, options: dict[str, Any]) -> dict[str, Any]:
-    controls = ddml_py.datasets.load(f"levitt_controls_{crime}.csv")
-    controls.columns = [f"x{position + 1}" for position in range(controls.shape[1])]
-    state = ddml_py.datasets.load("levitt_state.csv").iloc[:, 0].rename("state")
-    frame = pd.concat([case.frame()[[y, d]], state, controls], axis=1)
+    frame = with_controls(with_states(case.frame()[[y, d]]), crime, "x")
     final = {"cluster": "state", "noconstant": True, "dialect": "r"}
     fit = ddml_py.pdslasso(f"{y} ~ {d} | x*", frame, **final, **options)
     by_equation = {name: [int(column[1:]) for column in chosen] for name, chosen in fit.selected_by.items()}
@@ -145,13 +140,3 @@ def _crime(case: Case, crime: str, y: str, d: str, options: dict[str, Any]) -> d
         ours[f"selected_{letter}"] = by_equation.get(name, [])
         ours[f"n_selected_{letter}"] = len(ours[f"selected_{letter}"])
     return ours
-
-
-def truncated_error(outcome: pd.Series, regressors: pd.DataFrame, clusters: pd.Series) -> float:
-    """The post's clustered error of the first slope, from a pseudo-inverse that drops too much."""
-    x, y = regressors.to_numpy(float), outcome.to_numpy(float)
-    residuals = least_squares(x, y, constant=False).residuals
-    bread = np.linalg.pinv(x.T @ x, np.sqrt(np.finfo(float).eps))[0]
-    shifts = pd.Series(x @ bread * residuals).groupby(clusters.to_numpy()).sum()
-    (n, k), count = x.shape, len(shifts)
-    return float(np.sqrt(shifts @ shifts * (n - 1) / (n - k) * count / (count - 1)))

@@ -48,7 +48,7 @@ def run(case: Case) -> Iterator[Figure]:
 
 def _prepared(case: Case) -> pd.DataFrame:
     settings = case.settings
-    data = case.frame().rename(columns={"sd_of_gen_mean_temp_anom_EE": "sd_EE"})
+    data = case.frame()
     used = [settings["y"], *settings["d"], *settings["x"], *settings.get("z", ())]
     return data.astype(dict.fromkeys(used, np.float32)) if "float32" in case.prepare else data
 

@@ -17,7 +17,7 @@ def handles(case: Case) -> bool:
     return case.command in ("ranger", "ranger bootstrap")
 
 
-def run(case: Case, **_: str) -> Iterator[Figure]:
+def run(case: Case) -> Iterator[Figure]:
     seed = int(Stream(case.settings["seed"], "r").uniforms(1)[0] * (2**31 - 1))
     ours = _forest(case, seed) if case.command == "ranger" else _first_draws(case, seed)
     for key, expected in case.expect.items():

@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
-from ddml_py import datasets, regress
+from ddml_py import regress
 from parity.cases import Case
 from parity.figures import Figure, departing, figures
-from parity.lasso_data import prepared, with_levitt_controls
-from parity.recipes.hdm import truncated_error
+from parity.lasso_data import prepared
+from parity.levitt import CRIMES, truncated_error, with_controls, with_states
 
 _R_TYPES = {"HC1": "robust", "const": "ols"}
 _TRUNCATED = "The post's errors come from a truncated pseudo-inverse, and are too small."
 
 
 def handles(case: Case) -> bool:
-    return case.settings.get("command") in ("regress", "lm")
+    return case.command in ("regress", "lm")
 
 
 def run(case: Case) -> Iterator[Figure]:
@@ -24,7 +22,7 @@ def run(case: Case) -> Iterator[Figure]:
     if isinstance(settings["y"], list):
         yield from _levitt_in_r(case)
         return
-    frame = prepared(case)[0].rename(columns={"sd_of_gen_mean_temp_anom_EE": "sd_EE"})
+    frame = prepared(case)[0]
     terms = [*settings.get("d", []), *settings.get("x", [])]
     options = {name: settings[name] for name in ("noconstant", "cluster", "vce") if name in settings}
     if case.command == "lm":
@@ -47,9 +45,9 @@ def run(case: Case) -> Iterator[Figure]:
 def _levitt_in_r(case: Case) -> Iterator[Figure]:
     ours: dict[str, list[Any]] = {key: [] for key in ("coef", "se", "se_exact", "controls_kept")}
     full = "se_exact" in case.expect
-    base = case.frame().assign(state=datasets.load("levitt_state.csv").iloc[:, 0])
-    for y, d, crime in zip(case.settings["y"], case.settings["d"], ("viol", "prop", "murd"), strict=True):
-        frame: pd.DataFrame = with_levitt_controls(base, crime, float32=False) if full else base
+    base = with_states(case.frame())
+    for y, d, crime in zip(case.settings["y"], case.settings["d"], CRIMES, strict=True):
+        frame = with_controls(base, crime, "z") if full else base
         options = {"noconstant": True, "cluster": "state", "tol": case.settings["tolerance"]}
         fit = regress(f"{y} ~ {d}" + " + z*" * full, frame, dialect="r", **options)
         kept = fit.coef().index.drop(fit.omitted)

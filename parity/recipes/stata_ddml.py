@@ -71,7 +71,7 @@ def fitted(case: Case, engine: str = "fast") -> Any:
 def _prepared(case: Case, stream: Stream) -> pd.DataFrame:
     data, steps = case.frame(), case.prepare
     if "sd_EE" in steps:
-        data = data.rename(columns={"sd_of_gen_mean_temp_anom_EE": "sd_EE"}).dropna(subset="loggdp")
+        data = data.dropna(subset="loggdp")
     if first := re.search(r"keep the first (\d+) rows", steps):
         data = data.head(int(first[1]))
     number = np.arange(1, len(data) + 1)
