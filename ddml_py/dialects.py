@@ -84,7 +84,14 @@ class Dialect:
 STATA = Dialect(
     name="stata",
     defaults=Defaults(
-        ("ols", "lassocv", "rf"), 5, 5, "ss", "nnls1", "robust", ("gradboost",), ("rf", "gradboost")
+        learners=("ols", "lassocv", "rf"),
+        kfolds=5,
+        inner_folds=5,
+        stacking="ss",
+        finalest="nnls1",
+        vce="robust",
+        larger_sample_learners=("gradboost",),
+        larger_sample_propensity=("rf", "gradboost"),
     ),
     draws=Draws(
         fold_rule="stata",
@@ -111,7 +118,14 @@ STATA = Dialect(
 _R_031 = Dialect(
     name="r",
     defaults=Defaults(
-        ("ols", "glmnet", "ranger"), 10, 10, "st", "nnls", "hc3", clustered_reps=1, classifiers=False
+        learners=("ols", "glmnet", "ranger"),
+        kfolds=10,
+        inner_folds=10,
+        stacking="st",
+        finalest="nnls",
+        vce="hc3",
+        clustered_reps=1,
+        classifiers=False,
     ),
     draws=Draws(
         fold_rule="r",

@@ -143,7 +143,7 @@ def _refuse_infinite(name: str, values: FloatArray, keep: BoolArray) -> None:
 def _why_empty(total: int, dropped: dict[str, int], zero_weights: int, lonely: int) -> str:
     if not total:
         return "The data has no rows."
-    worst = sorted(dropped, key=lambda name: -dropped[name])[:5]
+    worst = sorted(dropped, key=lambda name: -dropped[name])[:_NAMED_IN_NOTE]
     causes = [f"{name} is missing in {dropped[name]:,}" for name in worst]
     causes += [f"the weight is 0 in {zero_weights:,}"] if zero_weights else []
     causes += [f"{lonely:,} are alone in a group of a fixed effect"] if lonely else []

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ddml_py.errors import OptionError
+from ddml_py.options import check_count
 
 ELASTICITY = -1.5
 MAX_DAYS = 50_000
@@ -18,8 +18,7 @@ def elasticity(days: int = 1095, seed: int | np.random.Generator = 1) -> pd.Data
     The seller charges more in the months, weekdays and years when demand is high, so a regression of
     demand on price alone finds demand far too insensitive. `attrs` holds "true_effect" and "formula".
     """
-    if not isinstance(days, int | np.integer) or not 1 <= days <= MAX_DAYS:
-        raise OptionError(f"days={days!r} must be a whole number from 1 to {MAX_DAYS:,}.")
+    check_count("days", days, 1, MAX_DAYS)
     generator = np.random.default_rng(seed)
     date = pd.date_range("2021-01-01", periods=days)
     month, weekday = date.month.to_numpy(np.int64), date.day_of_week.to_numpy(np.int64) + 1

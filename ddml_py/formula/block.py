@@ -38,13 +38,6 @@ class Block:
     programs: dict[str, Program] = field(default_factory=dict)
     """The Python term behind each name that one gives, for `rebuild`."""
 
-    def variables(self, column: int) -> tuple[str, ...]:
-        """The columns of the data from which this one is made."""
-        return self.terms[self.term_of[column]].variables
-
-    def column(self, name: str) -> FloatArray:
-        return self.values[:, self.names.index(name)]
-
 
 def build_block(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> Block:
     """The terms' columns in order, then an indicator for each variable that was filled."""

@@ -70,6 +70,11 @@ class Term(NamedTuple):
     def identity(self) -> Identity:
         return identity_of(self.parts)
 
+    @property
+    def key(self) -> str | Identity:
+        """Equal for two spellings of one term. A plain one goes by its name, which is quicker."""
+        return self.name if self.plain else self.identity
+
 
 def identity_of(parts: Iterable[Part]) -> Identity:
     return tuple(sorted(part.identity for part in parts))
@@ -105,5 +110,5 @@ def distinct(terms: Iterable[Term]) -> list[Term]:
     """The first of each set of terms that differ only in spelling or in the order of their parts."""
     first: dict[object, Term] = {}
     for term in terms:
-        first.setdefault(term.name if term.plain else term.identity, term)
+        first.setdefault(term.key, term)
     return list(first.values())

@@ -91,7 +91,7 @@ class _ListReader(ItemReader):
                 raise self.unexpected()
             if removing:
                 terms = self._without(terms, found, start)
-                seen = {_key(term) for term in terms}
+                seen = {term.key for term in terms}
             else:
                 self._add(terms, found, seen)
                 self._check_count(len(terms), start)
@@ -101,14 +101,13 @@ class _ListReader(ItemReader):
     def _add(self, terms: list[Term], found: list[Term], seen: set[object]) -> None:
         """As in Stata, a variable typed twice stays twice, and other terms count once."""
         for term in found:
-            key = _key(term)
-            if key not in seen or (term.plain and not self.crossed):
+            if (key := term.key) not in seen or (term.plain and not self.crossed):
                 terms.append(term)
                 seen.add(key)
 
     def _without(self, terms: list[Term], removed: list[Term], start: int) -> list[Term]:
-        keys = {_key(term) for term in removed}
-        kept = [term for term in terms if _key(term) not in keys]
+        keys = {term.key for term in removed}
+        kept = [term for term in terms if term.key not in keys]
         if len(kept) == len(terms):
             item = self.text[start : self.at]
             raise self.error(
@@ -216,10 +215,6 @@ class _ListReader(ItemReader):
                 f"For its square write c.{name}#c.{name} or {{{name}**2}}.",
                 start,
             )
-
-
-def _key(term: Term) -> object:
-    return term.name if term.plain else term.identity
 
 
 def _bare_as_factors(terms: list[Term]) -> list[Term]:

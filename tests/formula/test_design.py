@@ -44,7 +44,7 @@ def test_columns_hold_what_their_names_say(data):
     assert block.names == tuple(expected)
     assert np.array_equal(block.values, pd.DataFrame(expected).astype(float))
     assert block.values.flags.f_contiguous
-    assert [block.variables(at) for at in (0, 2, 5)] == [("a",), ("g",), ("g", "b")]
+    assert [block.terms[block.term_of[at]].variables for at in (0, 2, 5)] == [("a",), ("g",), ("g", "b")]
     assert [(group.name, group.count) for group in block.factors] == [
         ("i.g", 3),
         ("i.g#c.b", 3),
@@ -165,7 +165,7 @@ def test_a_boolean_treatment_is_zero_and_one(data, dtype):
     block = build_design("y ~ d | a", data.assign(d=pd.Series(ROW % 2 == 1).astype(dtype))).blocks[
         "treatments"
     ]
-    assert (block.names, block.column("d").tolist()) == (("d",), (ROW % 2).tolist())
+    assert (block.names, block.values[:, 0].tolist()) == (("d",), (ROW % 2).tolist())
 
 
 def test_other_frames_give_the_same_design(data):
