@@ -116,7 +116,7 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
     if all(word.lower() in _MISSING_NUMBERS for word in words) and len(words) == len(values):
         return _as_text(values, codes)
     typed = np.array([*numbers, np.nan] if (codes < 0).any() else numbers)
-    if typed.dtype.kind != "i" and any(isinstance(n, int) and n > 10**EXACT_DIGITS for n in numbers):
+    if typed.dtype.kind != "i" and any(isinstance(n, int) and abs(n) > 10**EXACT_DIGITS for n in numbers):
         return _as_text(values, codes)  # As floats, long identifiers would run together.
     return typed[codes]
 

@@ -56,8 +56,6 @@ class _Layout:
     width: int
     decimal: str | None
     header_lines: int
-    identifiers: set[int]
-    """Columns with more digits than a float holds, which are read as text at first."""
 
 
 def read_delimited(file: IO[bytes], options: TextOptions) -> pd.DataFrame:
@@ -117,10 +115,10 @@ def _read_text(text: IO[str], options: TextOptions) -> pd.DataFrame:
     decimal = options.decimal or decimal_mark(sampled)
     if decimal is None and separator == ";":
         _refuse_ambiguous(sampled)
-    text.seek(0)
-    for _ in range(ends[at]):
-        text.readline()
-    cells = _parse(text, _Layout(separator, len(names), decimal, ends[at], _long_identifiers(body)))
+    layout = _Layout(separator, len(names), decimal, ends[at])
+    cells = _parse(text, layout, [])
+    if identifiers := _long_identifiers(cells):
+        cells = _parse(text, layout, identifiers)
     if separator == " " and cells.iloc[:, -1].hasnans:
         text.seek(0)
         _refuse_short_rows(text.readlines(), ends[at], len(names))
@@ -137,10 +135,10 @@ def _refuse_short_rows(lines: list[str], header_lines: int, width: int) -> None:
             )
 
 
-def _long_identifiers(body: Rows) -> set[int]:
-    return {
-        at for row in body for at, cell in enumerate(row) if len(cell) > EXACT_DIGITS and cell.isdecimal()
-    }
+def _long_identifiers(cells: pd.DataFrame) -> list[int]:
+    """Columns that a gap made floats, though they may have more digits than a float holds."""
+    floats = cells.select_dtypes("float")
+    return floats.columns[(abs(floats.to_numpy()) >= 10**EXACT_DIGITS).any(axis=0)].tolist()
 
 
 def _with_nameless(names: list[str], body: Rows, width: int) -> list[str]:
@@ -162,9 +160,12 @@ def _refuse_ambiguous(cells: list[str]) -> None:
             )
 
 
-def _parse(text: IO[str], layout: _Layout) -> pd.DataFrame:
+def _parse(text: IO[str], layout: _Layout, as_text: list[int]) -> pd.DataFrame:
     """The rows below the header. One spare column takes the cell after a separator that ends a row."""
     separator, width = layout.separator, layout.width
+    text.seek(0)
+    for _ in range(layout.header_lines):
+        text.readline()
     try:
         cells = pd.read_csv(
             text,
@@ -172,7 +173,7 @@ def _parse(text: IO[str], layout: _Layout) -> pd.DataFrame:
             header=None,
             names=range(width + 1),
             decimal=layout.decimal or ".",
-            dtype=dict.fromkeys(layout.identifiers, object),
+            dtype=dict.fromkeys(as_text, object),
             skipinitialspace=True,
             keep_default_na=False,
             na_values=MISSING,

@@ -230,3 +230,10 @@ def test_polars_frames_need_no_arrow(monkeypatch):
 def test_an_array_is_not_data():
     with pytest.raises(DataError, match="named columns"):
         as_frame(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize("first", [10**17, -(10**17), 10**19, 10**25])
+def test_long_identifiers_stay_apart_wherever_they_begin(tmp_path, first):
+    ids = [*range(500), "", first, first + 1, first + 2]
+    (path := tmp_path / "ids.csv").write_text("id,y\n" + "".join(f"{each},1.5\n" for each in ids))
+    assert read(path)["id"].nunique() == 503
