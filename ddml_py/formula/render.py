@@ -7,16 +7,14 @@ from ddml_py.formula.design import Design
 from ddml_py.formula.parts import make_formula
 from ddml_py.formula.terms import Part, Term
 
-_STATA_NAME = re.compile(r"[^\W\d]\w{0,31}")
+STATA_NAME = re.compile(r"[^\W\d]\w{0,31}")
 
 
 def stata_varlist(terms: Iterable[Term]) -> tuple[str, tuple[str, ...]]:
     """The terms as a varlist, and the names of those left out because Stata cannot express them."""
     items, left_out = [], []
     for term in terms:
-        if term.parts and all(
-            not part.python and _STATA_NAME.fullmatch(part.variable) for part in term.parts
-        ):
+        if term.parts and all(not part.python and STATA_NAME.fullmatch(part.variable) for part in term.parts):
             parts = (part._replace(marker="i") if part.factor else part for part in term.parts)
             items.append("#".join(part.spelled(bool(term.joint)) for part in parts))
         else:

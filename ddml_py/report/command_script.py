@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from ddml_py.report.stata_code import NAME, comment
+from ddml_py.formula.render import STATA_NAME
+from ddml_py.report.stata_code import comment
 from ddml_py.results.call import Call
 from ddml_py.results.estimates import Estimates
 from ddml_py.results.lasso import LassoResult
@@ -14,7 +15,7 @@ from ddml_py.results.regression import RegressionResult
 from ddml_py.results.selection import SelectionResult
 
 _WIDTH = 100
-_TERM = re.compile(r"(\d+\.|c\.|i(b\w*|b\(\w+\))?\.)?" + NAME.pattern)
+_TERM = re.compile(r"(\d+\.|c\.|i(b\w*|b\(\w+\))?\.)?" + STATA_NAME.pattern)
 # Options that are spelled out elsewhere in the script, or that Stata's commands do without.
 _HANDLED = {"weights", "fe", "missing", "rows", "robust", "small", "method", "penalty", "postresults"}
 _OWN_OF_PDSLASSO = {"noconstant", "sqrt", "first", "idstats", "sscset"}

@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
+from ddml_py.formula.render import STATA_NAME
 from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec
 from ddml_py.plan import Equation
 from ddml_py.report.ddml_stata_names import StataNames, conditions
-from ddml_py.report.stata_code import NAME, stata_name
+from ddml_py.report.stata_code import stata_name
 from ddml_py.results.ddml import Outline, list_key
 
 LIST_ITEM = re.compile(r"(?![-.*]$)(?!.*(\w\(|\*\*))[\w*?.#()~-]+")
@@ -47,7 +48,7 @@ class LearnerCommands:
         outline = self._outline
         several = (
             not outline.expanded
-            and not NAME.fullmatch(equation.variable)
+            and not STATA_NAME.fullmatch(equation.variable)
             and LIST_ITEM.fullmatch(equation.variable)
         )
         variable = "`v'" if several else stata_name(equation.variable)

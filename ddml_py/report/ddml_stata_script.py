@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ddml_py.dialects import LARGER_SAMPLE
+from ddml_py.formula.render import STATA_NAME
 from ddml_py.models.catalogue import MODELS
 from ddml_py.plan import Equation
 from ddml_py.report.ddml_stata_commands import LIST_ITEM, STATA_FINALESTS, LearnerCommands
-from ddml_py.report.stata_code import NAME, comment, stata_name
+from ddml_py.report.stata_code import comment, stata_name
 from ddml_py.results.ddml import Listing, Outline
 
 _STAND_IN = "ddml_each_outcome"
@@ -17,7 +18,7 @@ _STAND_IN = "ddml_each_outcome"
 
 def stata_script(outline: Outline) -> str:
     outcome = outline.names.outcome
-    if outline.expanded or NAME.fullmatch(outcome) or not LIST_ITEM.fullmatch(outcome):
+    if outline.expanded or STATA_NAME.fullmatch(outcome) or not LIST_ITEM.fullmatch(outcome):
         script = _Script(outline)
         return "\n".join([*script.sample_lines(), *script.steps()]) + "\n"
     body = stata_script(_with_outcome(outline, _STAND_IN)).replace(_STAND_IN, "`y'")
@@ -58,7 +59,9 @@ class _Script:
         if self._plan.missing == "stata":
             return lines
         lists = [self._commands.varlist(name) for name in self._outline.lists if name != "effects"]
-        bare = re.sub(r"\w*\.|[#()]", " ", " ".join([*lists, *filter(NAME.fullmatch, self._keys())])).split()
+        bare = re.sub(
+            r"\w*\.|[#()]", " ", " ".join([*lists, *filter(STATA_NAME.fullmatch, self._keys())])
+        ).split()
         return [
             *lines,
             "capture drop ddml_missing",
@@ -107,7 +110,7 @@ class _Script:
 
     def _plan_gaps(self) -> Iterator[str]:
         plan, splitting = self._plan, self._plan.splitting
-        odd = [name for name in self._keys() if not NAME.fullmatch(name)]
+        odd = [name for name in self._keys() if not STATA_NAME.fullmatch(name)]
         gaps = {
             "R's random stream and conventions": plan.dialect.name != "stata",
             f"the weights {plan.weights}": plan.weights,

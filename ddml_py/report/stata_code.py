@@ -2,13 +2,14 @@
 
 import re
 
-NAME = re.compile(r"[^\W\d]\w{0,31}")
+from ddml_py.formula.render import STATA_NAME
+
 # Stata expands macros, joins lines and opens block comments even inside a comment.
 _ACTIVE_MARKS = re.compile(r"[`$!/\\\x00-\x1f]")
 
 
 def stata_name(text: str) -> str:
-    return text if NAME.fullmatch(text) else ("_" + re.sub(r"\W", "_", text))[:32]
+    return text if STATA_NAME.fullmatch(text) else ("_" + re.sub(r"\W", "_", text))[:32]
 
 
 def comment(text: str) -> str:
