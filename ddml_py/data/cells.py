@@ -3,7 +3,7 @@
 import re
 import string
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,8 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
     codes, values = pd.factorize(column.to_numpy(dtype=object))
     words = [value for value in values if isinstance(value, str)]
     if not words:
-        return column.infer_objects() if infer_dtype(values) == "datetime" else pd.to_numeric(column)
+        typed = column.infer_objects() if infer_dtype(values) == "datetime" else pd.to_numeric(column)
+        return _as_text(values, codes) if _run_together(values, typed.dtype) else typed
     if len(words) == len(values) and all(_DATE.fullmatch(word) for word in words):
         dates = pd.to_datetime(column, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
         if dates.count() == column.count():
@@ -115,10 +116,13 @@ def _typed(column: pd.Series, decimal: str | None) -> Any:
         numbers.append(number)
     if all(word.lower() in _MISSING_NUMBERS for word in words) and len(words) == len(values):
         return _as_text(values, codes)
-    typed = np.array([*numbers, np.nan] if (codes < 0).any() else numbers)
-    if typed.dtype.kind != "i" and any(isinstance(n, int) and abs(n) > 10**EXACT_DIGITS for n in numbers):
-        return _as_text(values, codes)  # As floats, long identifiers would run together.
-    return typed[codes]
+    table = np.array([*numbers, np.nan] if (codes < 0).any() else numbers)
+    return _as_text(values, codes) if _run_together(numbers, table.dtype) else table[codes]
+
+
+def _run_together(numbers: Iterable[object], dtype: Any) -> bool:
+    """Whether some are long identifiers, which only an integer type keeps apart."""
+    return dtype.kind not in "iu" and any(isinstance(n, int) and abs(n) > 10**EXACT_DIGITS for n in numbers)
 
 
 def _as_text(values: np.ndarray, codes: np.ndarray) -> Any:

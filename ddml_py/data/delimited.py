@@ -27,7 +27,7 @@ _MORE_CHARACTERS = 100_000
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 # Before 3.1, pandas misreads the last bit of many numbers unless asked; since, it warns if asked.
 _PANDAS = tuple(int(number) for number in pd.__version__.split(".")[:2])
-_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 Rows = list[list[str]]
 
@@ -178,7 +178,7 @@ def _parse(text: IO[str], layout: _Layout, as_text: list[int]) -> pd.DataFrame:
             keep_default_na=False,
             na_values=MISSING,
             low_memory=False,
-            **_EXACT,
+            **EXACT_FLOATS,
         ).copy()  # This joins the columns in memory, which makes a wide frame far quicker to work on.
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
