@@ -12,7 +12,8 @@ import numpy as np
 from ddml_py.dofile.chance import Chance
 from ddml_py.dofile.errors import DoFileError
 from ddml_py.dofile.figures import Printed, by_label, by_value, find_figures, partners
-from ddml_py.dofile.interpreter import Exit, Interpreter
+from ddml_py.dofile.flow import Exit
+from ddml_py.dofile.interpreter import Interpreter
 from ddml_py.dofile.lines import read_statements
 from ddml_py.dofile.logs import Entry, read_log
 from ddml_py.dofile.paths import read_text

@@ -1,15 +1,12 @@
-"""What `foreach`, `forvalues` and `by` run over."""
+"""What `foreach` and `forvalues` run over."""
 
 import re
-
-import numpy as np
 
 from ddml_py.dofile.errors import UNKNOWN, DoFileError
 from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session
-from ddml_py.dofile.syntax import read_options
 from ddml_py.dofile.varlists import new_names, required_names
-from ddml_py.dofile.words import abbreviates, first_word, number, numlist, partition, steps, words
+from ddml_py.dofile.words import abbreviates, first_word, number, numlist, steps, words
 
 
 def foreach_items(session: Session, text: str) -> tuple[str, list[str]]:
@@ -45,19 +42,3 @@ def forvalues_items(session: Session, text: str) -> tuple[str, list[str]]:
     return name, [
         as_macro(value) for value in (steps(number(first), 1, number(last)) if slash else numlist(span))
     ]
-
-
-def sorted_by(session: Session, text: str, sort: bool) -> tuple[str, ...]:
-    """The variables of `by a b (c)`. The data is sorted by all three, or must be so already."""
-    listed, _, option_text = partition(text, ",")
-    sort = "sort" in read_options(option_text, "Sort", "by") or sort
-    groups, _, within = listed.partition("(")
-    if session.rehearsal:
-        return (UNKNOWN,)
-    data = session.data
-    by = required_names(data, groups)
-    codes = data.groups(by + (required_names(data, within.rstrip(") ")) if within else []))
-    if not sort and np.any(np.diff(codes) < 0):
-        raise DoFileError(f"The data is not sorted by {listed}. Use bysort.", 5)
-    data.sort(codes)
-    return tuple(by)

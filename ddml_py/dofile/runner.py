@@ -18,8 +18,10 @@ from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import LimitError
 from ddml_py.dofile.interpreter import Interpreter
 from ddml_py.dofile.lines import read_statements
+from ddml_py.dofile.output import Output
 from ddml_py.dofile.paths import Paths, is_url, read_text
-from ddml_py.dofile.session import VERDICTS, Output, Rehearsal, Session
+from ddml_py.dofile.rehearsal import VERDICTS, Rehearsal
+from ddml_py.dofile.session import Session
 from ddml_py.errors import DataError, OptionError, check_choice
 
 PathLike = str | os.PathLike[str]

@@ -5,8 +5,7 @@ import re
 import string
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +16,13 @@ from ddml_py.arrays import BoolArray
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError, NeedsData, Unsupported
 from ddml_py.dofile.lines import Statement
+from ddml_py.dofile.output import Output
 from ddml_py.dofile.paths import Paths
 from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.rehearsal import Rehearsal
 from ddml_py.dofile.values import Matrix, Value
 from ddml_py.streams.stream import DEFAULT_SEED, Stream
 
-VERDICTS = ("run", "skip", "stop")
 _SYSTEM_VALUES: dict[str, Value] = {
     "pi": math.pi,
     "alpha": " ".join(string.ascii_lowercase),
@@ -54,67 +54,9 @@ class Activation:
     locals: dict[str, str] = field(default_factory=dict)
     returns: dict[str, Value] = field(default_factory=dict)
     temporary: list[str] = field(default_factory=list)
+    open_loops: int = 0
     preserved: Dataset | None = None
     displaced: Displaced | None = None
-
-
-class Output:
-    """The text of a run. Notes are shown even under `quietly`, once for each line of the script."""
-
-    def __init__(self, write: Callable[[str], object] | None = None) -> None:
-        self.write = write
-        self.pieces: list[str] = []
-        self.notes: dict[tuple[str, str], None] = {}
-        self.quiet = False
-        self.place = ""
-
-    def show(self, text: str, end: str = "\n") -> None:
-        self.pieces.append(text + end)
-        if self.write:
-            self.write(text + end)
-
-    def say(self, text: str = "", end: str = "\n") -> None:
-        if not self.quiet:
-            self.show(text, end)
-
-    @contextmanager
-    def silenced(self, quiet: bool) -> Iterator[None]:
-        before, self.quiet = self.quiet, quiet
-        try:
-            yield
-        finally:
-            self.quiet = before
-
-    def note(self, text: str) -> None:
-        if (self.place, text) not in self.notes:
-            self.notes[self.place, text] = None
-            self.show(f"note: {text}")
-
-
-@dataclass
-class Rehearsal:
-    """What a dry run gathers: for each statement, whether it would run, be skipped or stop, and why."""
-
-    minds_files: bool = True  # whether a data file that is absent, or an output file that exists, is a stop
-    verdicts: dict[tuple[str, int, str], tuple[str, str]] = field(default_factory=dict)
-    translations: list[tuple[str, Any]] = field(
-        default_factory=list
-    )  # each estimation's place and public call
-    untranslated: dict[str, str] = field(default_factory=dict)
-    panel: str = ""
-    drawn: bool = False  # since the last seed
-    in_doubt: int = 0  # how many of the open blocks might not run at all
-
-    def record(self, statement: Statement, verdict: str, reason: str) -> None:
-        """Of a statement's passes through a loop, the worst counts."""
-        key = (statement.file, statement.line, statement.text)
-        if key not in self.verdicts or VERDICTS.index(verdict) > VERDICTS.index(self.verdicts[key][0]):
-            self.verdicts[key] = (verdict, reason)
-
-    @staticmethod
-    def may_leave(loop: Statement) -> bool:
-        """Whether a loop could be ended from inside, by a test that only the data can settle."""
-        return any("break" in inner.text or "exit" in inner.text for inner in loop.flattened())
 
 
 class Session:
