@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ddml_py.dofile.commands.lasso import RIGOROUS, keywords
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, NeedsData, Unsupported
+from ddml_py.dofile.lasso_options import RIGOROUS, keywords
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options, cut_clauses, read_options, typed_options
 from ddml_py.dofile.varlists import tidy_list

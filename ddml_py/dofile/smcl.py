@@ -6,27 +6,8 @@ from ddml_py.dofile.errors import MAX_WIDTH
 
 LINE_WIDTH = 79
 _TAG = re.compile(r"\{([a-z_*.-]+)(?: ([^{}:]*))?(?::([^{}]*))?\}")
-_STYLES = [
-    "txt",
-    "text",
-    "res",
-    "result",
-    "com",
-    "err",
-    "error",
-    "inp",
-    "input",
-    "cmd",
-    "sf",
-    "bf",
-    "it",
-    "ul",
-    "hi",
-    "smcl",
-    "reset",
-    "bind",
-]
-_LAYOUT = ["p", "p_end", "pstd", "phang", "pmore", "break", "p2colset", "p2col", "p2colreset", "asis"]
+_ONLY_LOOKS = """txt text res result com err error inp input cmd sf bf it ul hi smcl reset bind title
+p p_end pstd phang pmore break p2colset p2col p2colreset asis"""
 _LINKS = ["help", "helpb", "stata", "browse", "search", "view", "manhelp"]
 _CHARACTERS = {"|": "|", "+": "+", "-": "-", "-(": "\ue002", ")-": "\ue003", "'g": "`", "S|": "$"}
 _CHARACTERS |= {"TT": "-", "BT": "-", "LT": "|", "RT": "|"} | dict.fromkeys(("TLC", "TRC", "BLC", "BRC"), "+")
@@ -62,6 +43,6 @@ def _contents(tag: re.Match[str]) -> str:
         return {"l": text.ljust, "c": text.center}.get(name[0], text.rjust)(width or 0)
     if name in _LINKS:
         return text or argument
-    if name in (*_STYLES, *_LAYOUT, "title"):
+    if name in _ONLY_LOOKS.split():
         return text
     return "" if name in ("*", "...") else tag.group()

@@ -3,13 +3,16 @@
 import numpy as np
 
 from ddml_py.dofile.commands import (  # noqa: F401
+    checks,
     combine,
     datafiles,
     ddml_fitting,
     ddml_reports,
     ddml_setup,
+    definitions,
     dummies,
     egen,
+    importing,
     labels,
     lasso,
     listing,

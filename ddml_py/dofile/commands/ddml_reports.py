@@ -1,7 +1,7 @@
 """`ddml describe`, `ddml extract` and `ddml export`."""
 
-from ddml_py.dofile.commands.datafiles import write_delimited
 from ddml_py.dofile.commands.ddml_setup import find_model
+from ddml_py.dofile.commands.importing import write_delimited
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.ddml_results import weight_matrices

@@ -1,4 +1,4 @@
-"""`ddml init`, `sample`, the equations, `describe`, `copy` and `drop`."""
+"""`ddml init`, `sample`, the equations, `copy` and `drop`."""
 
 import re
 from dataclasses import replace

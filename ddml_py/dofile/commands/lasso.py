@@ -12,7 +12,6 @@ from ddml_py.dofile.commands.regression import ESTIMATOR, linear_prediction, pan
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
 from ddml_py.dofile.estimation import (
-    LIST_OPTIONS,
     PublicCall,
     publish,
     read_roles,
@@ -21,41 +20,18 @@ from ddml_py.dofile.estimation import (
     run_public,
     stata_results,
 )
+from ddml_py.dofile.lasso_options import PATH, RIGOROUS, keywords
 from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options, read_options
-from ddml_py.dofile.words import bound_words, integer, number, numlist, partition
+from ddml_py.dofile.words import bound_words, integer, partition
 from ddml_py.report.coefficients import coefficient_table, note_lines
 
-_SOLVER = "tolopt() tolzero() MAXIter() PREStd sqrt NOCONStant"
-RIGOROUS = f"""{_SOLVER} Robust c() c0() gamma() lambda0() LALTernative XDEPendent NUMSim() CORRNumber()
-MAXPSIIter() tolpsi() lassopsi CENTer nclust1 pminus()"""
-PATH = f"""{_SOLVER} Lambda() ALPha() LCount() LMINRatio() lmax() ADAptive ADATheta() ADALoadings()
-Ploadings() UNITLoadings lglmnet ols"""
 _PATH_COMMAND = f"{PATH} NOTPen() PARtial() fe POSTRESults POSTEst"
 _LOOKS = "Verbose VVerbose NOIsily dots displayall varwidth() NOFTOOLS psolver()"
 _PLOTS = "PLOTpath() PLOTVar() PLOTOpt() PLOTLabel PLOTCV NOPATH wnorm"
-_WHOLE = """maxiter numsim corrnumber maxpsiiter pminus lcount nfolds alphacount h origin bw ssnumsim
-ssgridpoints seed"""
-_WORDS = ("lic", "ic", "kernel", "ssmethod", "savefoldvar", "post", "loptions")
 _CHOICES = "lopt lse lic postresults postest ols"
 _SOLVER_NOISE = Slack(1e-4, "the lasso's solver stops within a tolerance")
-
-
-def keywords(session: Session, options: Options) -> dict[str, Any]:
-    """Stata's options as keywords of the public call."""
-    converted: dict[str, Any] = {}
-    for name, text in options.items():
-        if not text or name in (*LIST_OPTIONS, *_WORDS):
-            converted[name] = text or True
-        elif name in ("lambda", "alpha"):
-            values = numlist(text)
-            converted["lambda_" if name == "lambda" else name] = values[0] if len(values) == 1 else values
-        elif name.endswith("loadings"):
-            converted[name] = session.matrix(text).values.ravel().tolist()
-        else:
-            converted[name] = integer(text) if name in _WHOLE.split() else number(text)
-    return converted
 
 
 def _public(session: Session, call: Call, lists: dict[str, str], options: Options) -> PublicCall:

@@ -1,0 +1,102 @@
+"""Defining and showing macros and scalars."""
+
+from ddml_py.dofile.commands.registry import command
+from ddml_py.dofile.display import displayed
+from ddml_py.dofile.errors import MAX_TEXT, UNKNOWN, DoFileError, Unsupported, check_limit
+from ddml_py.dofile.expressions import compiled, evaluate
+from ddml_py.dofile.formats import as_macro, formatted
+from ddml_py.dofile.macros import assigned, increment
+from ddml_py.dofile.session import Session
+from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.varlists import terms, tidy_list, variable_names
+from ddml_py.dofile.words import (
+    check_name,
+    first_word,
+    matching,
+    numlist,
+    partition,
+    unquote,
+)
+
+
+@command("LOCal, GLobal", "text")
+def define_macro(session: Session, call: Call) -> None:
+    if call.name == "local" and call.text.startswith(("++", "--")):
+        increment(session, call.text[2:].strip(), call.text[:2])
+        return
+    name, rest = first_word(call.text)
+    if not name:
+        raise DoFileError(f"{call.name} needs a name.")
+    value = assigned(session, rest)
+    check_limit(len(value), MAX_TEXT, "characters in one macro")
+    (session.locals if call.name == "local" else session.globals)[name] = value
+
+
+@command("MAcro drop")
+def drop_macros(session: Session, call: Call) -> None:
+    for name in matching(call.main, session.globals):
+        del session.globals[name]
+    for name in matching(call.main.replace("_all", ""), [f"_{name}" for name in session.locals]):
+        del session.locals[name[1:]]
+
+
+@command("tempvar, tempname, tempfile")
+def temporary_names(session: Session, call: Call) -> None:
+    for name in call.main.split():
+        unique = session.temporary_name()
+        is_file = call.name == "tempfile"
+        session.locals[name] = (session.paths.scratch / f"{unique}.tmp").as_posix() if is_file else unique
+
+
+@command("unab, fvunab", "text")
+def unabbreviate(session: Session, call: Call) -> None:
+    name, _, listed = partition(call.text, ":")
+    session.locals[check_name(name)] = UNKNOWN
+    session.locals[name] = " ".join(term.name for term in terms(session.data, tidy_list(listed)))
+
+
+@command("numlist", options="sort")
+def expand_numbers(session: Session, call: Call) -> None:
+    values = numlist(unquote(call.main))
+    session.set_returned({"numlist": " ".join(map(as_macro, sorted(values) if call.options else values))})
+
+
+@command("ds", options="not has()", looks="alpha Varwidth() skip()")
+def variable_list(session: Session, call: Call) -> None:
+    kind = call.options.get("has", "").split()
+    if kind not in ([], ["type", "numeric"], ["type", "string"]):
+        raise Unsupported("has() of ds takes 'type numeric' or 'type string' here.")
+    data = session.data
+    names = variable_names(data, call.main or "_all")
+    names = [name for name in names if not kind or data[name].is_text == (kind[1] == "string")]
+    if "not" in call.options:
+        names = sorted(set(data.variables) - set(names), key=list(data.variables).index)
+    session.say("  ".join(names))
+    session.set_returned({"varlist": " ".join(names)})
+
+
+@command("SCAlar, SCAlar DEfine", "text")
+def define_scalar(session: Session, call: Call) -> None:
+    name, _, expression = partition(call.text, "=")
+    compiled(expression)
+    if session.rehearsal:
+        session.scalars.pop(name, None)
+    session.scalars[check_name(name)] = evaluate(session, expression)
+
+
+@command("SCAlar drop")
+def drop_scalars(session: Session, call: Call) -> None:
+    for name in matching(call.main, session.scalars):
+        del session.scalars[name]
+
+
+@command("SCAlar List, SCAlar DIr")
+def list_scalars(session: Session, call: Call) -> None:
+    for name in reversed(matching(call.main or "_all", session.scalars)):
+        session.say(f"{name:>10} = {formatted(session.scalars[name], '%10.0g')}")
+
+
+@command("DIsplay", "text")
+def display(session: Session, call: Call) -> None:
+    if UNKNOWN not in call.text:
+        session.say(*displayed(session, call.text))
