@@ -69,8 +69,10 @@ def learners_from(words: Sequence[str]) -> Any:
             )
         key, position = item["key"] or key, item.end()
         by_key.setdefault(key, []).append(ddml_py.learner(item["name"], **_options(item["options"] or "")))
-    common = by_key.pop("", None)
-    return (dict.fromkeys("ydz", common) if common else {}) | by_key if by_key else common or []
+    common = by_key.pop("", [])
+    if not by_key:
+        return common
+    return dict.fromkeys("ydz", common) | by_key if common else by_key
 
 
 def _options(text: str) -> dict[str, Any]:

@@ -8,19 +8,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.data.read import as_frame, read
-from ddml_py.dofile.errors import MAX_CELLS, MAX_VARIABLES, DoFileError, check_limit
+from ddml_py.dofile.columns import (
+    INTEGER_RANGES,
+    NUMERIC_TYPES,
+    Column,
+    as_stored,
+    blank,
+    is_missing,
+    joint_ranks,
+    promoted,
+)
+from ddml_py.dofile.errors import MAX_CELLS, MAX_VARIABLES, DoFileError, check_cells, check_limit
 from ddml_py.dofile.words import check_name
 from ddml_py.errors import suggestion
 
-Column = NDArray[Any]  # float64 with NaN for missing, or objects that are all `str`
-
-INTEGER_RANGES = {"byte": (-127, 100), "int": (-32767, 32740), "long": (-2147483647, 2147483620)}
-NUMERIC_TYPES = (*INTEGER_RANGES, "float", "double")
-_LARGEST_FLOAT = 1.7014117331926443e38
+_RESERVED = (*NUMERIC_TYPES, "_n", "_N", "_b", "_se", "_cons", "_pi", "_rc", "_all", "if", "in", "using")
 _STATA_EPOCH = pd.Timestamp("1960-01-01")
 _loads = itertools.count()
 
@@ -46,50 +51,6 @@ class Variable:
         )
 
 
-def is_missing(values: Column) -> BoolArray:
-    return np.asarray(values == "" if values.dtype == object else np.isnan(values))
-
-
-def blank(storage: str, size: int) -> Column:
-    return np.full(size, "", dtype=object) if storage == "str" else np.full(size, np.nan)
-
-
-def as_stored(values: Column, storage: str) -> Column:
-    """The values that a variable of this type would hold: rounded, cut to whole numbers, or missing."""
-    if storage == "float":
-        return np.where(np.abs(values) <= _LARGEST_FLOAT, values, np.nan).astype(np.float32).astype(float)
-    if storage in INTEGER_RANGES:
-        low, high = INTEGER_RANGES[storage]
-        whole = np.trunc(values)
-        return np.where((whole >= low) & (whole <= high), whole, np.nan)
-    return values
-
-
-def promoted(storage: str, values: Column) -> str:
-    """The type that `replace` moves to for these values. A float stays a float."""
-    if storage not in INTEGER_RANGES:
-        return storage
-    for wider in NUMERIC_TYPES[NUMERIC_TYPES.index(storage) : 3]:
-        if np.array_equal(as_stored(values, wider), values, equal_nan=True):
-            return wider
-    whole = np.array_equal(np.trunc(values), values, equal_nan=True)
-    return "double" if storage == "long" or whole else "float"
-
-
-def ranks(values: Column) -> IntArray:
-    """Codes from 0 in Stata's sort order, where missing numbers come last and empty strings first."""
-    codes, levels = pd.factorize(values, sort=True)
-    return np.where(codes < 0, len(levels), codes).astype(np.int64)
-
-
-def joint_ranks(columns: Iterable[Column], size: int) -> IntArray:
-    """Codes from 0 for the combinations of several columns, in sort order."""
-    codes = np.zeros(size, np.int64)
-    for column in columns:
-        codes = ranks(codes * (size + 1) + ranks(column))
-    return codes
-
-
 @dataclass
 class Dataset:
     """Variables in order. `identities` follow the rows through sorts and drops, for `e(sample)`."""
@@ -104,7 +65,7 @@ class Dataset:
 
     @classmethod
     def of(cls, variables: dict[str, Variable], size: int) -> "Dataset":
-        check_limit(size * max(len(variables), 10), MAX_CELLS, "values in the data")
+        check_cells(size, len(variables))
         return cls(variables, np.arange(size) + next(_loads) * MAX_CELLS)
 
     @classmethod
@@ -170,26 +131,17 @@ class Dataset:
     def add(self, name: str, values: Column, storage: str, label: str = "", value_label: str = "") -> None:
         self.check_new(name)
         check_limit(len(self.variables) + 1, MAX_VARIABLES, "variables")
-        check_limit((len(self.variables) + 1) * self.size, MAX_CELLS, "values in the data")
+        check_cells(self.size, len(self.variables) + 1)
         self.variables[name] = Variable(as_stored(values, storage), storage, label, value_label)
+
+    def put(self, name: str, values: Column, storage: str) -> None:
+        """Make a variable of a command's own, in the place of any that has its name."""
+        self.variables[name] = Variable(values, storage)
 
     def check_new(self, name: str) -> None:
         if check_name(name) in self.variables:
             raise DoFileError(f"Variable {name} is already defined.", 110)
-        if name in (
-            *NUMERIC_TYPES,
-            "_n",
-            "_N",
-            "_b",
-            "_se",
-            "_cons",
-            "_pi",
-            "_rc",
-            "_all",
-            "if",
-            "in",
-            "using",
-        ):
+        if name in _RESERVED:
             raise DoFileError(f"'{name}' is a reserved word, so it cannot name a variable.")
 
     def change(self, name: str, **fields: Any) -> None:
@@ -216,10 +168,17 @@ class Dataset:
 
     def extend(self, count: int) -> None:
         """Add empty rows."""
-        check_limit((self.size + count) * max(len(self.variables), 10), MAX_CELLS, "values in the data")
+        check_cells(self.size + count, len(self.variables))
         for name, old in self.variables.items():
             self.variables[name] = replace(old, values=np.append(old.values, blank(old.storage, count)))
         self.identities = np.append(self.identities, Dataset.of({}, count).identities)
+
+    def complete(self, names: Iterable[str]) -> BoolArray:
+        """The rows in which none of these variables is missing."""
+        complete = np.ones(self.size, bool)
+        for name in names:
+            complete &= ~is_missing(self[name].values)
+        return complete
 
     def groups(self, names: Sequence[str]) -> IntArray:
         return joint_ranks([self[name].values for name in names], self.size)

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.dofile.dataset import Dataset, Variable
+from ddml_py.arrays import IntArray
+from ddml_py.dofile.columns import (
+    places,
+)
+from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.learners import Learner
 from ddml_py.dofile.syntax import Call
@@ -57,17 +60,21 @@ class Model:
     def variables(self, role: str) -> list[str]:
         return [variable for own_role, variable in self.learners if own_role == role]
 
+    def every_learner(self) -> list[Learner]:
+        return [learner for named in self.learners.values() for learner in named.values()]
+
     def clear_results(self, data: Dataset | None) -> None:
-        for name in self.predictions if data else ():
-            data.variables.pop(name, None)  # type: ignore[union-attr]
+        if data is not None:
+            for name in self.predictions:
+                data.variables.pop(name, None)
         self.fit = self.estimated = None
         self.fitted_reps, self.predictions, self.state = 0, [], object()
 
     def drop_variables(self, data: Dataset | None) -> None:
         self.clear_results(data)
-        own = (self.sample_variable, f"{self.name}_fid_")
-        for name in [name for name in data.variables if name.startswith(own)] if data else ():
-            del data.variables[name]  # type: ignore[union-attr]
+        if data is not None:
+            own = (self.sample_variable, f"{self.name}_fid_")
+            data.variables = {name: old for name, old in data.variables.items() if not name.startswith(own)}
 
     def lists(self) -> dict[str, str]:
         """The formula's lists. Each learner has its own controls."""
@@ -93,17 +100,6 @@ class Model:
 
     def rows_now(self, data: Dataset) -> IntArray:
         """Where each of the fit's rows is in the data now; -1 if it has been dropped."""
-        order = np.argsort(data.identities)
-        if np.any(np.diff(data.identities[order]) == 0):
+        if len(np.unique(data.identities)) < data.size:
             raise Unsupported("Observations were duplicated after ddml init. Initialise the model again.")
-        at = np.searchsorted(data.identities, self.identities, sorter=order)
-        rows = np.append(order, -1)[at]
-        return np.where(np.append(data.identities, -1)[rows] == self.identities, rows, -1)
-
-    def put(
-        self, data: Dataset, name: str, values: FloatArray, rows: IntArray, storage: str = "double"
-    ) -> None:
-        """Make or replace a variable that has these values in these rows, of which -1 is none."""
-        column = np.full(data.size + 1, np.nan)
-        column[rows] = values
-        data.variables[name] = Variable(column[:-1], storage)
+        return places(data.identities, self.identities)

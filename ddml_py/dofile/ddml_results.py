@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ddml_py.dofile.columns import scattered
 from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.posted import Posted, Slack
 from ddml_py.dofile.session import Session
@@ -41,12 +42,9 @@ def ddml_posted(session: Session, model: Model, fit: Any, table: bool, departure
     if len(samples) > 1:
         samples |= dict.fromkeys(("mn", "md"), np.unique(np.concatenate(list(samples.values()))))
     for rep, used in samples.items():
-        flags = np.zeros(session.data.size + 1)
-        flags[rows[used]] = 1
-        model.put(
-            session.data, f"{model.sample_variable}_{rep}", flags[:-1], np.arange(session.data.size), "byte"
-        )
-    commands = {learner.command for named in model.learners.values() for learner in named.values()}
+        flags = scattered(np.ones(len(used)), rows[used], session.data.size)
+        session.data.put(f"{model.sample_variable}_{rep}", np.nan_to_num(flags), "byte")
+    commands = {learner.command for learner in model.every_learner()}
     departures += (_PERFECT_PREDICTION,) * (
         "logit" in commands and any(SEPARATED in note for note in first.notes)
     )

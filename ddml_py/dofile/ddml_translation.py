@@ -11,9 +11,8 @@ from ddml_py.learners.spec import Call as Stack
 
 def translated(model: Model, call: Call, last_stage: dict[str, Any], given: bool) -> PublicCall:
     lists, sample = model.lists(), model.sample
-    controls = {
-        str(member.x) for named in model.learners.values() for one in named.values() for member in one.members
-    }
+    members = [member for learner in model.every_learner() for member in learner.members]
+    controls = {str(member.x) for member in members}
     shared = len(controls) == 1 and model.kind != "fiv"
     lists["controls"] = controls.pop() if shared else ""
     by_key = model.learner_option(lambda text: None if shared else text)
@@ -34,16 +33,13 @@ def translated(model: Model, call: Call, last_stage: dict[str, Any], given: bool
     options["fcluster"] = model.fcluster or (False if "cluster" in last_stage else None)
     options |= model.stacking | last_stage | {"missing": "stata", "strict": False}
     remarks = list(model.remarks)
-    remarks += ["this estimation uses predictions of the do-file's own, which predictions= takes"] * given
-    remarks += [f"the sample leaves out rows that lack {sample.options.get('vars')}"] * (
-        "vars" in sample.options
-    )
-    remarks += ["the last stage has its own 'if' or 'in', which fit.estimate(rows=) takes"] * bool(
-        call.clauses()
-    )
-    if "gradboost" in {
-        member.name for named in model.learners.values() for one in named.values() for member in one.members
-    }:
+    if given:
+        remarks.append("this estimation uses predictions of the do-file's own, which predictions= takes")
+    if "vars" in sample.options:
+        remarks.append(f"the sample leaves out rows that lack {sample.options['vars']}")
+    if call.clauses():
+        remarks.append("the last stage has its own 'if' or 'in', which fit.estimate(rows=) takes")
+    if any(member.name == "gradboost" for member in members):
         remarks.append(
             'boosting gives Stata\'s last digits only with engine="sklearn" and the same scikit-learn'
         )

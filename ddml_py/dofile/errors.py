@@ -54,3 +54,8 @@ def check_limit(size: float, limit: int, what: str) -> None:
         raise LimitError(
             f"The do-file passes the limit of {limit:,} {what}. Look for a runaway loop or macro."
         )
+
+
+def check_cells(rows: float, variables: int) -> None:
+    """Rows cost memory even with few variables, so fewer than ten count as ten."""
+    check_limit(rows * max(variables, 10), MAX_CELLS, "values in the data")

@@ -12,8 +12,11 @@ import pandas as pd
 
 import ddml_py
 from ddml_py.arrays import IntArray
-from ddml_py.dofile.dataset import Column, Dataset
-from ddml_py.dofile.errors import MAX_CELLS, DoFileError, Unsupported, check_limit
+from ddml_py.dofile.columns import (
+    Column,
+)
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import MAX_CELLS, DoFileError, Unsupported, check_cells
 from ddml_py.dofile.expressions import chosen_mask, numeric_column
 from ddml_py.dofile.posted import Posted
 from ddml_py.dofile.session import Session
@@ -115,9 +118,7 @@ def chosen_frame(
         copies = np.nan_to_num(numeric_column(session, call.weight))[rows]
         if np.any((copies < 0) | (copies % 1 != 0)):
             raise DoFileError("Frequency weights must be whole numbers that are not negative.", 401)
-        check_limit(
-            float(np.minimum(copies, MAX_CELLS).sum()) * max(len(variables.used), 10), MAX_CELLS, "values"
-        )
+        check_cells(float(np.minimum(copies, MAX_CELLS).sum()), len(variables.used))
         rows = np.repeat(rows, copies.astype(np.int64))
     elif call.weight:
         name = variables.resolve(call.weight) if call.weight in session.data.variables else _WEIGHT_COLUMN

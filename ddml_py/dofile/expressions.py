@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.dofile.dataset import Column, blank
+from ddml_py.dofile.columns import (
+    Column,
+    blank,
+    picked,
+)
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, NeedsData, Unsupported
 from ddml_py.dofile.functions import FUNCTIONS, Function, element, position
 from ddml_py.dofile.grammar import Node, parse
@@ -152,7 +156,7 @@ class Scope:
         return self._at_rows(session.data[name].values)
 
     def _at_rows(self, column: Column) -> Value:
-        return column[self.rows] if len(column) or np.ndim(self.rows) else _padded(column)[0]
+        return column[self.rows] if len(column) or np.ndim(self.rows) else picked(column, -1)
 
     def _shifted(self, token: str) -> Value:
         return self._at_rows(shifted(self.session.data, str(token)))
@@ -192,10 +196,8 @@ class Scope:
             (self.runs.start[self.rows], self.runs.size[self.rows]) if self.runs else (0, len(values))
         )
         inside = (place >= 1) & (place < size + 1)
-        if not len(values):
-            return _padded(values)[np.zeros(np.shape(place), int)]
-        found = values[np.where(inside, start + place - 1, 0).astype(np.int64)]
-        return FUNCTIONS["cond"]([flag(inside), found, _padded(values[:0])[0]])
+        rows = np.where(inside, start + place - 1, -1).astype(np.int64)
+        return picked(values, rows)
 
     def _elements(self, matrix: Value, row: Any, column: Any) -> Value:
         if not isinstance(matrix, Matrix):
@@ -256,10 +258,6 @@ class Scope:
         terms = np.nan_to_num(np.broadcast_to(value, self.rows.shape))
         breaks: Any = np.flatnonzero(np.diff(self.runs.start[self.rows])) + 1 if self.runs else []
         return finite(np.concatenate([np.cumsum(part) for part in np.split(terms, breaks)]))
-
-
-def _padded(column: Column) -> Column:
-    return np.append(column, blank("str" if column.dtype == object else "double", 1))
 
 
 def _plain(value: Value) -> Value:

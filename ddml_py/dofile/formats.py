@@ -42,7 +42,3 @@ def _digits(value: float, width: int, decimals: int, kind: str) -> str:
 def as_macro(value: float | str) -> str:
     """A value as it is pasted into a command."""
     return value if isinstance(value, str) else general(float(value), 18)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -140,9 +140,8 @@ def _method_option(name: str, text: str | None) -> tuple[str, Any]:
             raise Unsupported(f"The method option {name} is not supported.")
         return found[0]
     values = [_literal(word) for word in unquote(text).replace(",", " ").split()]
-    return _RENAMED.get(name, name), values[0] if len(values) == 1 and name not in _ALWAYS_LISTS else tuple(
-        values
-    )
+    is_list = len(values) != 1 or name in _ALWAYS_LISTS
+    return _RENAMED.get(name, name), tuple(values) if is_list else values[0]
 
 
 def _literal(word: str) -> Any:

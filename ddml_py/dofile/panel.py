@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.columns import (
+    picked,
+)
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError, check_limit
 
@@ -38,6 +41,6 @@ def shifted(data: Dataset, term: str) -> FloatArray:
         check_limit(times, MAX_DIFFERENCES, "differences of one variable")
         rows = rows_before(data, periods)
         for _ in range(times):
-            other = np.append(values, np.nan)[rows]
+            other = picked(values, rows)
             values = other if letter in "LF" else values - other
     return values

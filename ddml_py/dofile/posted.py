@@ -85,3 +85,8 @@ class Posted:
 
 def term_key(term: str) -> list[str]:
     return sorted(re.sub(r"^c\.|^i(?=\d)|(?<=\d)bn?(?=\.)", "", part) for part in term.split("#"))
+
+
+def no_terms(outcome: str, nobs: int) -> Estimates:
+    """For a command that posts no coefficients."""
+    return Estimates(outcome, (), np.zeros(0), np.zeros((0, 0)), nobs)

@@ -8,7 +8,7 @@ from typing import Any
 from ddml_py.dofile.errors import UNKNOWN
 from ddml_py.dofile.estimation import LIST_OPTIONS, PublicCall, formula_of
 from ddml_py.dofile.runner import PathLike, rehearse
-from ddml_py.dofile.varlists import has_shifted, tidy_list
+from ddml_py.dofile.varlists import closed_ranges, has_shifted, tidy_list
 from ddml_py.dofile.words import bound_words
 from ddml_py.learners.spec import Call as Stack
 from ddml_py.learners.spec import LearnerSpec
@@ -72,7 +72,7 @@ def _differences(public: PublicCall) -> list[str]:
 
 def _listed(text: str) -> str:
     """A Stata list in the grammar of formulas, which differs only in its blanks around a range's dash."""
-    text = re.sub(r" ?- ?", "-", tidy_list(text))
+    text = closed_ranges(tidy_list(text))
     if not _ONLY_STATA.fullmatch(text):
         return re.sub(r"\W", " ", text)
     return " + ".join(bound_words(text))

@@ -31,7 +31,7 @@ def terms(data: Dataset, text: str, extra: Iterable[str] = ()) -> tuple[Term, ..
     if all(name in data.variables for name in typed):
         return tuple(map(plain_term, typed))
     try:
-        return expand(text, _headings((*data.variables, *extra)), stata=True)
+        return expand(tidy_list(text), _headings((*data.variables, *extra)), stata=True)
     except FormulaError as error:
         raise DoFileError(str(error), 111) from None
 
@@ -46,6 +46,11 @@ def variable_names(data: Dataset, text: str) -> list[str]:
     return [term.variables[0] for term in found]
 
 
+def variables_in(data: Dataset, text: str) -> set[str]:
+    """The variables that the terms of a list are made of."""
+    return {name for term in terms(data, text) for name in term.variables}
+
+
 def required_names(data: Dataset, text: str) -> list[str]:
     if not (names := variable_names(data, text)):
         raise DoFileError("A list of variables is needed.", 100)
@@ -55,7 +60,7 @@ def required_names(data: Dataset, text: str) -> list[str]:
 def new_names(text: str) -> list[str]:
     """Names for new variables, where `x1-x3` is x1, x2 and x3."""
     names = []
-    for item in re.sub(r" ?- ?", "-", " ".join(text.split())).split():
+    for item in closed_ranges(text).split():
         if numbered := re.fullmatch(r"(\w*?)(\d{1,9})-\1(\d{1,9})", item):
             first, last = int(numbered.group(2)), int(numbered.group(3))
             check_limit(last - first, MAX_VARIABLES, "variables")
@@ -63,6 +68,11 @@ def new_names(text: str) -> list[str]:
         else:
             names.append(item)
     return [check_name(name) for name in names]
+
+
+def closed_ranges(text: str) -> str:
+    """The list without blanks around the dash of a range, so that each range is one word."""
+    return re.sub(r" ?- ?", "-", " ".join(text.split()))
 
 
 def tidy_list(text: str) -> str:

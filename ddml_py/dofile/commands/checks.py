@@ -1,9 +1,9 @@
 """`assert` and `confirm`."""
 
+from ddml_py.data.checks import counted
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.expressions import by_runs, chosen_rows, compiled, evaluate, passing
-from ddml_py.dofile.formats import counted
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call

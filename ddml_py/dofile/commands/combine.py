@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import IntArray
+from ddml_py.dofile.columns import (
+    NUMERIC_TYPES,
+    blank,
+    picked,
+)
 from ddml_py.dofile.commands.datafiles import fetch
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import NUMERIC_TYPES, Dataset, Variable, blank
+from ddml_py.dofile.dataset import Dataset, Variable
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.session import Session
@@ -27,13 +32,10 @@ def stacked(name: str, upper: Variable | None, lower: Variable | None, sizes: tu
         raise DoFileError(
             f"Variable {name} is a string in one part of the data and a number in the other.", 106
         )
-    storage = (
-        "str"
-        if "str" in types
-        else "double"
-        if types == {"long", "float"}
-        else max(types, key=NUMERIC_TYPES.index)
-    )
+    if "str" in types:
+        storage = "str"
+    else:
+        storage = "double" if types == {"long", "float"} else max(types, key=NUMERIC_TYPES.index)
     parts = [
         part.values if part else blank(storage, size)
         for part, size in zip((upper, lower), sizes, strict=True)
@@ -114,7 +116,7 @@ def merge(session: Session, call: Call) -> None:
     data.take(np.where(left >= 0, left, master.size + right))
     for name, variable in using.variables.items():
         if name not in master.variables:
-            data.change(name, values=np.append(variable.values, blank(variable.storage, 1))[right])
+            data.change(name, values=picked(variable.values, right))
     if "nogenerate" not in call.options:
         data.add(call.options.get("generate", "_merge"), result.astype(float), "byte", value_label="_merge")
         data.value_labels["_merge"] = _MERGE_LABELS

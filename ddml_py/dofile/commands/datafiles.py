@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ddml_py.dofile.columns import (
+    NUMERIC_TYPES,
+)
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.variables import new_variable
-from ddml_py.dofile.dataset import NUMERIC_TYPES, Dataset
+from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError
 from ddml_py.dofile.expressions import chosen_rows
 from ddml_py.dofile.functions import real

@@ -7,9 +7,13 @@ import pandas as pd
 
 import ddml_py
 from ddml_py.arrays import IntArray, fits_float32
+from ddml_py.dofile.columns import (
+    picked,
+    ranks,
+    scattered,
+)
 from ddml_py.dofile.commands.ddml_setup import find_model
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import blank, is_missing
 from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.ddml_results import ddml_posted
 from ddml_py.dofile.ddml_translation import translated
@@ -126,14 +130,12 @@ def _appended(session: Session, model: Model, stacking: dict[str, Any]) -> Any:
 
 def _store_predictions(session: Session, model: Model) -> None:
     first = model.fit.result.first
-    rows, stacked = (
-        model.rows_now(session.data)[first.rows],
-        [f"{role[0].upper()}_{name}_" for role, name in model.learners],
-    )
+    rows = model.rows_now(session.data)[first.rows]
+    stacked = tuple(f"{role[0].upper()}_{name}_" for role, name in model.learners)
     model.predictions, model.state = [], object()
     for name, values in stata_variables(first).items():
-        model.predictions.append(model.prefix * name.startswith(tuple(stacked)) + name)
-        model.put(session.data, model.predictions[-1], values, rows)
+        model.predictions.append(model.prefix * name.startswith(stacked) + name)
+        session.data.put(model.predictions[-1], scattered(values, rows, session.data.size), "double")
 
 
 def last_stage_options(model: Model, call: Call) -> dict[str, Any]:
@@ -213,11 +215,8 @@ def _estimated(session: Session, model: Model, call: Call, chosen: dict[str, Any
     _require_same_targets(session, model, rows)
     if "cluster" in chosen:
         names = required_names(data, chosen["cluster"])
-        columns = {name: np.append(data[name].values, blank(data[name].storage, 1))[rows] for name in names}
-        used &= ~np.any([is_missing(column) for column in columns.values()], axis=0)
-        chosen["cluster"] = pd.DataFrame(
-            {name: pd.factorize(column, sort=True)[0] for name, column in columns.items()}
-        )
+        used &= data.complete(names)[rows]
+        chosen["cluster"] = pd.DataFrame({name: ranks(picked(data[name].values, rows)) for name in names})
     if given := _given_predictions(session, model, call, rows):
         return model.fit.estimate(**chosen | {"spec": None, "rep": 1}, rows=used, predictions=given)
     model.estimated = model.fit.estimate(**chosen, rows=None if used.all() else used)
@@ -242,7 +241,6 @@ def _given_predictions(session: Session, model: Model, call: Call, rows: IntArra
         if len(keys) != len(names):
             raise DoFileError(f"{option}() needs one variable for each equation.")
         given |= {
-            key: np.append(session.data.numbers(name), np.nan)[rows]
-            for key, name in zip(keys, names, strict=True)
+            key: picked(session.data.numbers(name), rows) for key, name in zip(keys, names, strict=True)
         }
     return given

@@ -7,16 +7,19 @@ import numpy as np
 
 from ddml_py.crossfit.splitting import Splitter, numbered
 from ddml_py.dialects import as_dialect
+from ddml_py.dofile.columns import (
+    ranks,
+    scattered,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import is_missing, ranks
 from ddml_py.dofile.ddml_model import EQUATIONS, Model
-from ddml_py.dofile.errors import MAX_CELLS, UNKNOWN, DoFileError, Unsupported, check_limit
+from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported, check_cells
 from ddml_py.dofile.estimation import Variables
 from ddml_py.dofile.expressions import chosen_mask
 from ddml_py.dofile.learners import Learner, read_learner
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, read_options
-from ddml_py.dofile.varlists import terms, variable_names
+from ddml_py.dofile.varlists import variable_names, variables_in
 from ddml_py.dofile.words import check_name, integer, partition
 from ddml_py.plan import MAX_REPS
 
@@ -73,9 +76,8 @@ def _new_sample(session: Session, model: Model, call: Call) -> None:
     reps = integer(options.get("reps", "1")) or 1
     data, used = session.data, chosen_mask(session, call)
     listed = f"{options.get('vars', '')} {options.get('foldvar', '')} {model.fcluster}"
-    for name in {name for term in terms(data, listed) for name in term.variables}:
-        used &= ~is_missing(data[name].values)
-    model.put(data, model.sample_variable, used.astype(float), np.arange(data.size), "byte")
+    used &= data.complete(variables_in(data, listed))
+    data.put(model.sample_variable, used.astype(float), "byte")
     _add_folds(session, model, call, reps)
 
 
@@ -96,7 +98,7 @@ def _add_folds(session: Session, model: Model, call: Call, count: int) -> None:
             raise DoFileError(
                 f"kfolds() must be 2 to {units:,} in this sample, and reps() 1 to {MAX_REPS:,}."
             )
-        check_limit((len(data.variables) + count) * data.size, MAX_CELLS, "values in the data")
+        check_cells(data.size, len(data.variables) + count)
         splitter = Splitter(
             as_dialect("stata").draws,
             len(rows),
@@ -108,7 +110,7 @@ def _add_folds(session: Session, model: Model, call: Call, count: int) -> None:
         given = [splitter.draw(session.stream(), first=at == 0) for at in range(count)]
     start, model.reps = model.reps, model.reps + len(given)
     for name, folds in zip(model.fold_variables(start), given, strict=True):
-        model.put(data, name, folds.outer.astype(float) + 1, rows, "long")
+        data.put(name, scattered(folds.outer + 1.0, rows, data.size), "long")
         if "tabfold" in call.options:
             session.say(
                 f"\nObservations by fold in {name}: {' '.join(f'{n:,}' for n in np.bincount(folds.outer))}"

@@ -8,7 +8,7 @@ from ddml_py.dofile.formats import as_macro, formatted
 from ddml_py.dofile.macros import assigned, increment
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
-from ddml_py.dofile.varlists import terms, tidy_list, variable_names
+from ddml_py.dofile.varlists import terms, variable_names
 from ddml_py.dofile.words import (
     check_name,
     first_word,
@@ -52,7 +52,7 @@ def temporary_names(session: Session, call: Call) -> None:
 def unabbreviate(session: Session, call: Call) -> None:
     name, _, listed = partition(call.text, ":")
     session.locals[check_name(name)] = UNKNOWN
-    session.locals[name] = " ".join(term.name for term in terms(session.data, tidy_list(listed)))
+    session.locals[name] = " ".join(term.name for term in terms(session.data, listed))
 
 
 @command("numlist", options="sort")

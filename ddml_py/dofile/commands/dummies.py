@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 
+from ddml_py.dofile.columns import (
+    is_missing,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import is_missing
 from ddml_py.dofile.errors import Unsupported
 from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session

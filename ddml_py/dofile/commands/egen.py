@@ -7,9 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.columns import (
+    Column,
+    is_missing,
+    joint_ranks,
+    ranks,
+    scattered,
+)
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.variables import add_variable, assignment, new_variable
-from ddml_py.dofile.dataset import Column, is_missing, joint_ranks, ranks
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.expressions import Scope, by_runs, chosen_rows, compiled, numeric_column
 from ddml_py.dofile.formats import as_macro
@@ -32,6 +38,7 @@ _ACROSS: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
     "rownonmiss": lambda table: table.notna().sum(axis=1),
 }
 _OLD_NAMES = {"sum": "total", "rmean": "rowmean", "rsum": "rowtotal", "rmiss": "rowmiss", "rmax": "rowmax"}
+_TIES = {"unique": "first", "track": "min", "field": "min"}
 _OPTIONS_BY_FUNCTION = {
     **dict.fromkeys(("mean", "median", "sd", "min", "max", "count", "iqr", "std"), ""),
     **dict.fromkeys(_ACROSS, ""),
@@ -87,13 +94,7 @@ def _of_column(call: Call, function: str, values: FloatArray, groups: IntArray) 
                 (values - by_group("mean", values, groups)[groups]) / by_group("sd", values, groups)[groups]
             )
     if function == "rank":
-        ties = (
-            "first"
-            if "unique" in call.options
-            else "min"
-            if call.options.keys() & {"track", "field"}
-            else "average"
-        )
+        ties = next((rule for option, rule in _TIES.items() if option in call.options), "average")
         return pd.Series(values).groupby(groups).rank(ties, ascending="field" not in call.options).to_numpy()
     if function == "cut":
         return _cut(call, values)
@@ -165,9 +166,7 @@ def quantile_groups(session: Session, call: Call) -> None:
 
 
 def _in_rows(rows: IntArray, values: FloatArray) -> FloatArray:
-    kept = np.full(len(values), np.nan)
-    kept[rows] = values[rows]
-    return kept
+    return scattered(values[rows], rows, len(values))
 
 
 @command("winsor2", "main if in", "Cuts() Suffix() replace Trim by() Label")

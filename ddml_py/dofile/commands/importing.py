@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ddml_py.data.checks import counted
 from ddml_py.data.read import download, read
+from ddml_py.dofile.columns import (
+    as_stored,
+    narrowest,
+)
 from ddml_py.dofile.commands.datafiles import load
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import Dataset, Variable, as_stored, promoted
+from ddml_py.dofile.dataset import Dataset, Variable
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.expressions import chosen_rows
-from ddml_py.dofile.formats import counted
 from ddml_py.dofile.functions import real
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.session import Session
@@ -43,9 +47,7 @@ def import_delimited(session: Session, call: Call) -> None:
 
 
 def _delimiter(options: dict[str, str], first_line: str) -> str:
-    typed = (
-        options.get("delimiters") or options.get("delimiter") or "".join(options.keys() & {"comma", "tab"})
-    )
+    typed = options.get("delimiters") or "".join(options.keys() & {"comma", "tab"})
     named = {"comma": ",", "tab": "\t", "\\t": "\t", "space": " ", "": max(",\t;|", key=first_line.count)}
     if len(delimiter := named.get(unquote(typed), unquote(typed))) != 1:
         raise Unsupported("delimiters() is supported with one character.")
@@ -108,9 +110,8 @@ def _narrowed(data: Dataset, double: bool) -> Dataset:
     """Whole numbers get the smallest type that holds them; other numbers become floats."""
     for name, variable in data.variables.items():
         if not variable.is_text:
-            storage = promoted("byte", variable.values)
-            storage = "double" if double and storage == "float" else storage
-            data.variables[name] = Variable(as_stored(variable.values, storage), storage)
+            storage = narrowest(variable.values, "double" if double else "float")
+            data.put(name, as_stored(variable.values, storage), storage)
     return data
 
 
@@ -136,7 +137,7 @@ def _excel_column(k: int) -> str:
 @command(
     "export DELIMited, outsheet",
     "main if in using",
-    "replace DELIMiter() NOVARnames NONames NOLabel Quote Comma",
+    "replace DELIMiters() NOVARnames NONames NOLabel Quote Comma",
 )
 def export_delimited(session: Session, call: Call) -> None:
     name = file_name(call.using or call.main, ".out" if call.name == "outsheet" else ".csv")

@@ -5,8 +5,14 @@ import re
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray
+from ddml_py.dofile.columns import (
+    Column,
+    as_stored,
+    narrowest,
+    promoted,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import Column, Variable, promoted
+from ddml_py.dofile.dataset import Variable
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.expressions import chosen_mask
 from ddml_py.dofile.formats import formatted
@@ -119,10 +125,8 @@ def destring(session: Session, call: Call) -> None:
         ):
             session.say(f"{name}: contains nonnumeric characters; no change")
             continue
-        storage = promoted("byte", values)
-        storage = "double" if storage == "float" and "float" not in call.options else storage
-        session.data.variables[target] = Variable(values, storage, old.label)
-        session.data.assign(target, values)
+        storage = narrowest(values, "float" if "float" in call.options else "double")
+        session.data.variables[target] = Variable(as_stored(values, storage), storage, old.label)
 
 
 @command("tostring", options="Generate() replace force format()")

@@ -6,7 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.errors import MAX_CELLS, MAX_MATRIX_CELLS, DoFileError, Unsupported, check_limit
+from ddml_py.dofile.errors import (
+    MAX_MATRIX_CELLS,
+    DoFileError,
+    Unsupported,
+    check_cells,
+    check_limit,
+)
 from ddml_py.dofile.expressions import Scope, chosen_rows, compiled, evaluate
 from ddml_py.dofile.formats import formatted
 from ddml_py.dofile.functions import position
@@ -108,7 +114,7 @@ def draw_normals(session: Session, call: Call) -> None:
     if sizes[0] < -1e-10 * sizes[-1]:
         raise DoFileError("The matrix is not positive semidefinite.", 506)
     data.extend(max(size - data.size, 0))
-    check_limit(data.size * len(names), MAX_CELLS, "values in the data")
+    check_cells(data.size, len(names))
     normals = session.stream().normals(data.size * len(names)).reshape(len(names), data.size)
     session.leave_stream("drawnorm draws valid values, but not Stata's")
     for name, values in zip(names, directions * np.sqrt(np.maximum(sizes, 0)) @ normals, strict=True):

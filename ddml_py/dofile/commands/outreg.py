@@ -103,13 +103,10 @@ def _outreg_column(session: Session, options: Options, posted: Posted) -> _Colum
         return list(zip(map(unquote, items[::2]), items[1::2], strict=True))
 
     names = {"Observations": "N"} if "noobs" not in options else {}
-    names |= (
-        {"Adjusted R-squared": "r2_a"}
-        if "adjr2" in options
-        else {}
-        if "nor2" in options
-        else {"R-squared": "r2"}
-    )
+    if "adjr2" in options:
+        names["Adjusted R-squared"] = "r2_a"
+    elif "nor2" not in options:
+        names["R-squared"] = "r2"
     names |= {name: name for name in options.get("e", "").replace(",", " ").split()}
     write = writer_for(options.get("rdec", options.get("adec", "3")))
     figures = {label: posted.results[name] for label, name in names.items() if name in posted.results}

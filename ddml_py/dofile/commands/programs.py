@@ -2,8 +2,9 @@
 
 import re
 
+import numpy as np
+
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import is_missing
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
 from ddml_py.dofile.expressions import Scope, chosen_mask, compiled, evaluate
 from ddml_py.dofile.formats import as_macro
@@ -11,7 +12,7 @@ from ddml_py.dofile.macros import assigned
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, cut_clauses, read_options
 from ddml_py.dofile.values import Matrix, Value, as_matrix
-from ddml_py.dofile.varlists import terms, tidy_list
+from ddml_py.dofile.varlists import terms, variables_in
 from ddml_py.dofile.words import check_name, first_word, integer, matching, partition, tokens, unquote, words
 
 _ELEMENT = re.compile(r"(\w+|=/?exp)(/?)(?:\(([^()]*)\))?|([\[\],])|(\S)")
@@ -125,7 +126,7 @@ def _take_clause(session: Session, given: Call, name: str, detail: str, bare: bo
 
 
 def _expanded(session: Session, text: str) -> str:
-    return text if session.rehearsal else " ".join(term.name for term in terms(session.data, tidy_list(text)))
+    return text if session.rehearsal else " ".join(term.name for term in terms(session.data, text))
 
 
 def _take_options(session: Session, given: Call, described: list[tuple[str, str | None, bool]]) -> None:
@@ -158,9 +159,8 @@ def mark_sample(session: Session, call: Call) -> None:
     data = session.data
     clauses = " ".join(session.locals.get(clause, "") for clause in ("if", "in"))
     used = chosen_mask(session, cut_clauses(Call("", clauses)))
-    for term in terms(data, "" if "novarlist" in call.options else session.locals.get("varlist", "")):
-        for variable in term.variables:
-            used &= ~is_missing(data[variable].values)
+    if "novarlist" not in call.options:
+        used &= data.complete(variables_in(data, session.locals.get("varlist", "")))
     data.add(name, used.astype(float), "byte")
 
 
@@ -168,10 +168,7 @@ def mark_sample(session: Session, call: Call) -> None:
 def mark_out(session: Session, call: Call) -> None:
     marker, _, listed = call.main.partition(" ")
     data = session.data
-    used = data.numbers(marker).copy()
-    for name in {name for term in terms(data, tidy_list(listed)) for name in term.variables}:
-        used[is_missing(data[name].values)] = 0
-    data.assign(marker, used)
+    data.assign(marker, np.where(data.complete(variables_in(data, listed)), data.numbers(marker), 0.0))
 
 
 def stored_value(session: Session, kind: str, text: str) -> tuple[str, Value]:

@@ -1,7 +1,5 @@
 """`pystacked` by itself."""
 
-import numpy as np
-
 from ddml_py.api.pystacked import pystacked
 from ddml_py.arrays import FloatArray
 from ddml_py.dofile.commands.ddml_fitting import engine_for
@@ -11,12 +9,11 @@ from ddml_py.dofile.errors import Skipped, Unsupported
 from ddml_py.dofile.estimation import PublicCall, Variables, publish, warnings_as_notes
 from ddml_py.dofile.expressions import chosen_mask
 from ddml_py.dofile.learners import Learner, read_pystacked
-from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.posted import Posted, no_terms
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options, cut_clauses
 from ddml_py.dofile.values import Matrix
 from ddml_py.formula.parts import make_formula
-from ddml_py.results.estimates import Estimates
 
 _REPORTS = "GRAPH(?) lgraph() HISTogram TABle(?) HOLDOUT(?) CValid SHOWCoefs"
 
@@ -80,6 +77,6 @@ def stacked_prediction(session: Session, call: Call) -> None:
     weights = fit.weights()
     results = {"cmd": "pystacked", "mcount": float(len(weights)), "base_est": " ".join(weights.index)}
     results |= {"weights": Matrix.of(weights.to_frame(), tuple(weights.index), ("Weight",))}
-    nothing = Estimates(formula.outcomes, (), np.zeros(0), np.zeros((0, 0)), fit.nobs)
+    nothing = no_terms(formula.outcomes, fit.nobs)
     sample = data.identities[rows & frame.notna().all(axis=1).to_numpy()]
     publish(session, Posted(fit, nothing, results, sample, fit.__str__, predict))

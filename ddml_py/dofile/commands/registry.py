@@ -28,7 +28,8 @@ class Command:
     options: str
     looks: str
 
-    def read(self, session: Session, call: Call) -> Call:
+    def read(self, session: Session, call: Call) -> None:
+        """Cut the call into its parts, and refuse those that the command does not take."""
         if call.by and not self.takes & {"by", "repeat"}:
             raise Unsupported(f"{self.name} cannot be combined with by here.", 190)
         if session.rehearsal and (
@@ -36,7 +37,7 @@ class Command:
         ):
             session.rehearsal.drawn = True
         if "text" in self.takes:
-            return call
+            return
         cut_clauses(call)
         if refused := sorted(call.clauses() - self.takes):
             raise Unsupported(f"'{refused[0]}' is not supported with {self.name}.", 101)
@@ -51,7 +52,6 @@ class Command:
             )
         for expression in filter(None, (call.condition, call.weight)):
             compiled(expression)
-        return call
 
 
 COMMANDS: dict[tuple[str, ...], Command] = {}

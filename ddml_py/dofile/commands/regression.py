@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.columns import (
+    picked,
+    places,
+)
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
@@ -100,7 +104,7 @@ def _predict(posted: Posted, regressors: str, data: Dataset, kind: str) -> Float
     with_effects = variables.frame()[outcome].to_numpy() - linear
     if kind == "ue" or (kind == "residuals" and not absorbs):
         return with_effects
-    residuals = _by_identity(data, posted.sample, fit.residuals().to_numpy())
+    residuals = _residuals(posted, data)
     effects = with_effects - residuals
     kinds = {"residuals": residuals, "e": residuals, "d": effects, "u": effects}
     kinds |= dict.fromkeys(("xbd", "xbu"), linear + effects)
@@ -109,10 +113,9 @@ def _predict(posted: Posted, regressors: str, data: Dataset, kind: str) -> Float
     return kinds[kind]
 
 
-def _by_identity(data: Dataset, identities: IntArray, values: FloatArray) -> FloatArray:
-    known, first = np.unique(identities, return_index=True)
-    places = np.minimum(np.searchsorted(known, data.identities), len(known) - 1)
-    return np.where(known[places] == data.identities, values[first][places], np.nan)
+def _residuals(posted: Posted, data: Dataset) -> FloatArray:
+    """The fit's own residuals, wherever their rows are now."""
+    return picked(posted.fit.residuals().to_numpy(), places(posted.sample, data.identities))
 
 
 @command("REGress", ESTIMATOR, f"{VARIANCE} NOConstant hc2 hc3 Absorb()", TABLE_LOOKS)
@@ -138,9 +141,7 @@ def reghdfe(session: Session, call: Call) -> None:
     if "residuals" in call.options:
         name, posted = call.options["residuals"] or "_reghdfe_resid", session.last_estimates()
         session.data.variables.pop("_reghdfe_resid", None)
-        session.data.add(
-            name, _by_identity(session.data, posted.sample, posted.fit.residuals().to_numpy()), "double"
-        )
+        session.data.add(name, _residuals(posted, session.data), "double")
 
 
 @command("xtreg", ESTIMATOR, f"{VARIANCE} fe i()", f"{TABLE_LOOKS} nonest")

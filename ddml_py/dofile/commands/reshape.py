@@ -5,16 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddml_py.dofile.columns import (
+    blank,
+    is_missing,
+    promoted,
+    ranks,
+)
 from ddml_py.dofile.commands.combine import stacked
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import Dataset, blank, is_missing, promoted, ranks
-from ddml_py.dofile.errors import MAX_CELLS, DoFileError, Unsupported, check_limit
+from ddml_py.dofile.dataset import Dataset
+from ddml_py.dofile.errors import DoFileError, Unsupported, check_cells
 from ddml_py.dofile.expressions import chosen_rows
 from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.statistics import by_group, check_statistic
 from ddml_py.dofile.syntax import Call
-from ddml_py.dofile.varlists import required_names, variable_names
+from ddml_py.dofile.varlists import closed_ranges, required_names, variable_names
 
 
 @command("reshape long, reshape wide", options="i() j() String")
@@ -52,7 +58,7 @@ def _to_long(data: Dataset, stubs: list[str], units: list[str], index: str, as_t
     if not found:
         raise DoFileError(f"No variables begin with {' '.join(stubs)}.", 111)
     suffixes = sorted(found) if as_text else sorted(found, key=int)
-    check_limit(size * len(suffixes) * len(data.variables), MAX_CELLS, "values in the data")
+    check_cells(size * len(suffixes), len(data.variables))
     long = {}
     for stub in stubs:
         parts = [data.variables.pop(_placed(stub, suffix), None) for suffix in suffixes]
@@ -103,12 +109,12 @@ def collapse(session: Session, call: Call) -> None:
     data = session.data.copy()
     wanted = []
     for statistic, listed in requests:
-        for item in re.sub(r" ?- ?", "-", listed).split():
+        for item in closed_ranges(listed).split():
             target, _, sources = item.rpartition("=")
             wanted += [(target or name, name, statistic) for name in required_names(data, sources)]
     data.take(chosen_rows(session, call))
     if "cw" in call.options:
-        data.take(np.flatnonzero(~np.any([is_missing(data[name].values) for _, name, _ in wanted], axis=0)))
+        data.take(np.flatnonzero(data.complete(name for _, name, _ in wanted)))
     if not data.size or not wanted:
         raise DoFileError("collapse has no observations or no variables.", 2000)
     by = variable_names(data, call.options.get("by", ""))

@@ -5,11 +5,17 @@ import re
 import numpy as np
 
 from ddml_py.arrays import IntArray
+from ddml_py.data.checks import counted
+from ddml_py.dofile.columns import (
+    is_missing,
+    joint_ranks,
+    ranks,
+    scattered,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import is_missing, joint_ranks, ranks
-from ddml_py.dofile.errors import MAX_CELLS, DoFileError, check_limit
+from ddml_py.dofile.errors import MAX_CELLS, DoFileError, check_cells
 from ddml_py.dofile.expressions import chosen_mask, chosen_rows, evaluate, numeric_column
-from ddml_py.dofile.formats import as_macro, counted
+from ddml_py.dofile.formats import as_macro
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
 from ddml_py.dofile.values import single
@@ -89,11 +95,7 @@ def resample(session: Session, call: Call) -> None:
 def expand_rows(session: Session, call: Call) -> None:
     copies, data = numeric_column(session, call.main.removeprefix("=")), session.data
     extra = np.where(chosen_mask(session, call) & (copies > 1), np.floor(copies + 0.5) - 1, 0)
-    check_limit(
-        float(np.minimum(extra, MAX_CELLS).sum()) * max(len(data.variables), 10),
-        MAX_CELLS,
-        "values in the data",
-    )
+    check_cells(float(np.minimum(extra, MAX_CELLS).sum()), len(data.variables))
     size = data.size
     data.take(np.append(np.arange(size), np.repeat(np.arange(size), extra.astype(np.int64))))
     if "generate" in call.options:
@@ -106,8 +108,7 @@ def duplicates(session: Session, call: Call) -> None:
     data, rows = session.data, chosen_rows(session, call)
     codes = ranks(data.groups(variable_names(data, call.main or "_all"))[rows])
     if call.name.endswith("tag"):
-        copies = np.full(data.size, np.nan)
-        copies[rows] = np.bincount(codes)[codes] - 1
+        copies = scattered(np.bincount(codes)[codes] - 1, rows, data.size)
         data.add(call.options.get("generate", ""), copies, "long")
     elif call.main and "force" not in call.options:
         raise DoFileError("duplicates drop with a list of variables needs the option force.")
@@ -121,7 +122,7 @@ def check_identifier(session: Session, call: Call) -> None:
     data = session.data
     names = required_names(data, call.main)
     codes = data.groups(names)
-    gaps = "missok" not in call.options and any(is_missing(data[name].values).any() for name in names)
+    gaps = "missok" not in call.options and not data.complete(names).all()
     if gaps or len(np.unique(codes)) < data.size:
         raise DoFileError(f"{call.main} does not identify the observations.", 459)
     if "sort" in call.options:

@@ -7,11 +7,10 @@ import numpy as np
 from ddml_py.dofile.commands.programs import stored_value
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.errors import DoFileError, Skipped, Unsupported
-from ddml_py.dofile.posted import Posted
+from ddml_py.dofile.posted import Posted, no_terms
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, read_options
 from ddml_py.dofile.words import bound_words, check_name, first_word, matching, partition, unquote
-from ddml_py.results.estimates import Estimates
 
 
 def named_estimates(session: Session, text: str) -> dict[str, Posted]:
@@ -100,6 +99,5 @@ def _outcome_summary(session: Session, posted: Posted) -> list[tuple[str, float]
 
 @command("estpost", "text by")
 def post_summary(session: Session, call: Call) -> None:
-    nothing = Estimates("", (), np.zeros(0), np.zeros((0, 0)), 0)
-    session.estimates = Posted(None, nothing, {}, np.zeros(0, np.int64), str, lost_to="estpost")
+    session.estimates = Posted(None, no_terms("", 0), {}, np.zeros(0, np.int64), str, lost_to="estpost")
     raise Skipped("estpost only prepares a descriptive table.")

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.columns import (
+    blank,
+    ranks,
+    scattered,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import Dataset, blank, is_missing, ranks
+from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import MAX_MATRIX_CELLS, UNKNOWN, DoFileError, Unsupported, check_limit
 from ddml_py.dofile.expressions import chosen_rows, numeric_column
 from ddml_py.dofile.formats import as_macro
@@ -65,13 +70,8 @@ def _columns(data: Dataset, listed: str) -> Iterator[tuple[str, FloatArray]]:
         name = term.variables[0]
         if term.joint:
             raise Unsupported("summarize is supported without interactions.")
-        values = (
-            extra[name]
-            if name in extra
-            else blank("double", data.size)
-            if data[name].is_text
-            else data[name].values
-        )
+        values = extra[name] if name in extra else data[name].values
+        values = blank("double", data.size) if values.dtype == object else values
         if term.plain:
             yield name, values
             continue
@@ -136,7 +136,7 @@ def _counted_rows(session: Session, call: Call, names: list[str]) -> IntArray:
     rows = chosen_rows(session, call)
     if "missing" in call.options:
         return rows
-    return rows[~np.any([is_missing(session.data[name].values[rows]) for name in names], axis=0)]
+    return rows[session.data.complete(names)[rows]]
 
 
 @command("levelsof", "main if in", "Local() Clean MISSing Separate()")
@@ -177,8 +177,7 @@ def tabulate(session: Session, call: Call) -> None:
     ]
     session.set_returned({"N": float(counts.sum()), **dict(zip("rc", map(float, shape), strict=False))})
     for level, title in enumerate(titles[0] if "generate" in call.options else ()):
-        dummy = np.full(data.size, np.nan)
-        dummy[rows] = sides[0][1] == level
+        dummy = scattered(sides[0][1] == level, rows, data.size)
         data.add(f"{call.options['generate']}{level + 1}", dummy, "byte", f"{names[0]}=={title}")
     if not session.output.quiet:
         session.say(_frequency_table(names[0], titles, counts) if len(rows) else "no observations")

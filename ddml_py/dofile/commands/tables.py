@@ -65,25 +65,18 @@ def _suboptions(text: str) -> dict[str, str]:
 
 def _cells(text: str) -> dict[str, Any]:
     """The layout that `cells(b(fmt(3)) se(par))` asks for."""
-    cells = [
-        (
-            name,
-            _suboptions(value or "").get("fmt", "%9.0g").split()[:1] or ["%9.0g"],
-            "sta" in _suboptions(value or ""),
-        )
-        for name, value in typed_options(text.replace('"', " "))
-    ]
-    names = [name.replace("z", "t") for name, _, _ in cells]
+    cells = [(name, _suboptions(value or "")) for name, value in typed_options(text.replace('"', " "))]
+    names = [name.replace("z", "t") for name, _ in cells]
     if names[:1] != ["b"] or len(names) > 2 or not set(names[1:]) <= set(_BELOW):
         raise Unsupported("cells() is supported with b, and one of se, t, p and ci.")
-    digits = [writer_for(style) for _, (style,), _ in cells]
-    starred = {} if any(star for *_, star in cells) else {"stars": False}
+    digits = [writer_for((given.get("fmt") or "%9.0g").split()[0]) for _, given in cells]
+    starred = {} if any("sta" in given for _, given in cells) else {"stars": False}
     return {"digits": digits[0], "below": next(iter(names[1:]), None), "below_digits": digits[-1], **starred}
 
 
 def _figures(call: Call) -> dict[str, Any]:
     """Which figures the cells hold, in what format, with what stars."""
-    options = {name.replace("z", "t") if name == "z" else name: value for name, value in call.options.items()}
+    options = {"t" if name == "z" else name: value for name, value in call.options.items()}
     levels = partition(options.get("starlevels") or options.get("star", ""), ",")[0].split()[1::2]
     layout: dict[str, Any] = {
         "stars": "nostar" not in options and (list(map(number, levels)) or [0.05, 0.01, 0.001])

@@ -5,8 +5,17 @@ import re
 import numpy as np
 
 from ddml_py.arrays import IntArray
+from ddml_py.data.checks import counted
+from ddml_py.dofile.columns import (
+    NUMERIC_TYPES,
+    Column,
+    as_stored,
+    is_missing,
+    promoted,
+    scattered,
+)
 from ddml_py.dofile.commands.registry import command
-from ddml_py.dofile.dataset import NUMERIC_TYPES, Column, Dataset, as_stored, blank, is_missing, promoted
+from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError, Unsupported
 from ddml_py.dofile.expressions import (
     Runs,
@@ -18,7 +27,7 @@ from ddml_py.dofile.expressions import (
     passing,
     rows_in_span,
 )
-from ddml_py.dofile.formats import FORMAT, counted
+from ddml_py.dofile.formats import FORMAT
 from ddml_py.dofile.grammar import Node
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
@@ -51,9 +60,7 @@ def add_variable(session: Session, name: str, storage: str, rows: IntArray, valu
     if storage and is_text != (storage == "str"):
         raise mismatch("a number" if is_text else "a string")
     storage = "str" if is_text else storage or session.default_storage
-    column = blank(storage, session.data.size)
-    column[rows] = values
-    session.data.add(name, column, storage)
+    session.data.add(name, scattered(values, rows, session.data.size), storage)
     if missing := int(is_missing(session.data[name].values).sum()):
         session.say(f"({counted(missing, 'missing value')} generated)")
 
