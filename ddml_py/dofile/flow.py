@@ -128,13 +128,14 @@ def _while(interpreter: "Interpreter", text: str, statement: Statement) -> None:
     once = session.rehearsal and any(re.search("break|exit", inner.text) for inner in statement.flattened())
 
     def passes() -> Iterator[bool]:
+        condition = text
         for _ in range(MAX_WHILE_PASSES):
-            condition = expand(session, statement.text).partition("while")[2]
             going = _test(session, condition.removesuffix("{"))
             if going is not False:
                 yield going is None
             if not going or once:
                 return
+            condition = expand(session, statement.text).partition("while")[2]
         check_limit(MAX_WHILE_PASSES + 1, MAX_WHILE_PASSES, "passes through one while loop")
 
     _loop(interpreter, passes(), statement)

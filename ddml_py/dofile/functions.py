@@ -165,10 +165,14 @@ def position(names: tuple[str, ...], name: str) -> float:
 
 
 def _inverse(matrix: Matrix) -> Matrix:
-    try:
-        return Matrix.of(np.linalg.inv(matrix.values), matrix.columns, matrix.rows)
-    except np.linalg.LinAlgError as error:
-        raise DoFileError("The matrix is singular or not square, so it has no inverse.", 504) from error
+    # NumPy inverts a matrix that only rounding keeps from being singular. Units must not sway the rank.
+    scaled = matrix.values / np.abs(matrix.values).max(axis=0, initial=0)
+    scaled /= np.abs(scaled).max(axis=1, keepdims=True, initial=0)
+    size = len(matrix.rows)
+    square = size == len(matrix.columns) > 0 and np.isfinite(scaled).all()
+    if not square or np.linalg.matrix_rank(scaled) < size:
+        raise DoFileError("The matrix is singular or not square, so it has no inverse.", 504)
+    return Matrix.of(np.linalg.inv(matrix.values), matrix.columns, matrix.rows)
 
 
 def _relative_gap(left: Value, right: Value) -> Value:

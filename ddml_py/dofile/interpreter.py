@@ -121,9 +121,10 @@ class Interpreter:
         check_limit(self.passes, MAX_PASSES, "passes through loops and programs")
 
     @contextmanager
-    def activation(self, arguments: str) -> Iterator[Activation]:
+    def activation(self, arguments: str, is_program: bool = False) -> Iterator[Activation]:
         """The run of a program or do-file, with local macros of its own."""
-        session, activation = self.session, Activation()
+        session = self.session
+        activation = Activation(is_program=is_program, old_generator=session.activations[-1].old_generator)
         self.count_pass()
         session.activations.append(activation)
         set_arguments(session, arguments)
@@ -135,7 +136,7 @@ class Interpreter:
             session.end_activation()
 
     def _run_program(self, definition: Statement, arguments: str) -> None:
-        with self.activation(arguments) as activation:
+        with self.activation(arguments, is_program=True) as activation:
             self.run_block(definition)
         if re.search(r",.*\brclass\b", definition.text):
             self.session.set_returned(activation.returns)

@@ -54,6 +54,8 @@ class Activation:
     locals: dict[str, str] = field(default_factory=dict)
     returns: dict[str, Value] = field(default_factory=dict)
     temporary: list[str] = field(default_factory=list)
+    is_program: bool = False
+    old_generator: bool = False  # under a `version` before 14
     open_loops: int = 0
     preserved: Dataset | None = None
     displaced: Displaced | None = None
@@ -90,7 +92,6 @@ class Session:
         self.seed = DEFAULT_SEED
         self.running_stream: Stream | None = None
         self.off_stream = ""  # why the draws are no longer Stata's
-        self.old_generator = False
         self.expanded = 0
         self.temporaries = 0
 
@@ -145,7 +146,7 @@ class Session:
         """The one random stream of the run, for a command that is about to draw from it."""
         if self.data.tied_sort:
             self.note("An earlier sort had ties, which Stata orders at random, so rows may get other draws.")
-        if self.old_generator:
+        if self.activations[-1].old_generator:
             self.leave_stream("under a version before 14, Stata uses an older generator")
         if self.running_stream is None:
             self.running_stream = Stream(self.seed)

@@ -197,3 +197,19 @@ def test_matrices(shown):
     di B[1, 2] " " C[1, "q"] " " el(C, 2, 1) " " rowsof(C) " " C[3, 1] " `: colnames C'"
     """
     assert shown(script) == [".5 7 -1.5 2 . p q"]
+
+
+def test_a_while_condition_is_expanded_once_for_each_pass(shown):
+    assert shown("local i 0\nwhile `++i' <= 3 {\ndisplay `i'\n}") == ["1", "2", "3"]
+
+
+def test_a_nearly_singular_matrix_has_no_inverse_but_a_badly_scaled_one_has(run, shown):
+    with pytest.raises(DDMLError, match="singular"):
+        run("matrix A = inv((.1, .2, .3 \\ .4, .5, .6 \\ .7, .8, .9))")
+    assert shown("matrix A = invsym((1e20, 1e5 \\ 1e5, 2e-10))\ndisplay A[2, 2] / 1e10") == ["1"]
+
+
+def test_an_old_version_holds_for_its_own_do_file(run, tmp_path):
+    (tmp_path / "old.do").write_text("version 13\ngen a = runiform()")
+    notes = run("set obs 1\ndo old\ngen b = runiform()").notes
+    assert [note.partition(":")[0] for note in notes if "older generator" in note] == ["old.do, line 2"]

@@ -47,8 +47,8 @@ def set_other(session: Session, call: Call) -> None:
 @command("VERSion", options="user")
 def version(session: Session, call: Call) -> None:
     # Inside a program, `version` leaves the generator alone.
-    if call.main and len(session.activations) == 1:
-        session.old_generator = number(call.main) < 14
+    if call.main and not session.activations[-1].is_program:
+        session.activations[-1].old_generator = number(call.main) < 14
 
 
 @command("cd, chdir", "text")
