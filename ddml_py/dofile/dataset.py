@@ -62,6 +62,7 @@ class Dataset:
     time: str = ""
     delta: float = 1.0
     tied_sort: bool = False
+    abbreviates: bool = True  # Stata's `varabbrev`
 
     @classmethod
     def of(cls, variables: dict[str, Variable], size: int) -> "Dataset":
@@ -109,11 +110,17 @@ class Dataset:
     def __getitem__(self, name: str) -> Variable:
         return self.variables[self.full_name(name)]
 
+    def candidates(self, typed: str) -> list[str]:
+        """The variables that a word could stand for."""
+        if typed in self.variables:
+            return [typed]
+        return (
+            [name for name in self.variables if name.startswith(typed)] if typed and self.abbreviates else []
+        )
+
     def full_name(self, typed: str) -> str:
         """The variable that a name, or the unique start of one, stands for."""
-        if typed in self.variables:
-            return typed
-        matches = [name for name in self.variables if typed and name.startswith(typed)]
+        matches = self.candidates(typed)
         if len(matches) == 1:
             return matches[0]
         if matches:

@@ -143,8 +143,7 @@ class Scope:
             return session.stored("c", "rc")
         if name in session.scalars or name in session.matrices:
             # As in Stata, even the start of a variable's name comes before a scalar.
-            variables = {} if session.rehearsal else session.data.variables
-            shadowed = name in variables or sum(each.startswith(name) for each in variables) == 1
+            shadowed = not session.rehearsal and len(session.data.candidates(name)) == 1
             if name in session.matrices and not (shadowed and np.ndim(self.rows)):
                 return session.matrices[name]
             if not shadowed:

@@ -87,6 +87,7 @@ class Session:
         self.return_code = 0
         self.captures = 0  # how many `capture` prefixes are open
         self.default_storage = "float"
+        self.abbreviates = True
         self.engine = "fast"
         self.on_post: Callable[[Posted], None] | None = None
         self.seed = DEFAULT_SEED
@@ -100,10 +101,11 @@ class Session:
         self.need_data()
         if self.loaded is None:
             self.loaded = Dataset() if self.supplied is None else Dataset.read(self.supplied)
+        self.loaded.abbreviates = self.abbreviates
         return self.loaded
 
     def fresh_data(self) -> Dataset:
-        """The data, for a script that types its own. After `clear`, it is not the supplied data."""
+        """The data, for a script that builds its own. After `clear`, it is not the supplied data."""
         if self.loaded is None and self.cleared:
             self.loaded = Dataset()
         return self.data

@@ -19,6 +19,7 @@ _SHIFTED = re.compile(
     rf"(?<![\w.])(c\.?|i\.?)?((?:[LFDSlfds]\d*\.?){{0,5}}?[LFDSlfds])"
     rf"(\d*|\([\d /()]+\))\.(\([^()]*\)|{NAME}[\w*?]*)"
 )
+_WHOLE_NAME = re.compile(rf"(?<![\w*?~])(?!_all\b){NAME}(?![\w*?~.(]|\)\.)")
 
 
 @lru_cache(maxsize=2)
@@ -30,6 +31,9 @@ def terms(data: Dataset, text: str, extra: Iterable[str] = ()) -> tuple[Term, ..
     typed = text.split()
     if all(name in data.variables for name in typed):
         return tuple(map(plain_term, typed))
+    # The reader of lists always completes an abbreviation, so a name that may not be one is looked up first.
+    for name in () if data.abbreviates else _WHOLE_NAME.findall(tidy_list(text)):
+        data.full_name(name)
     try:
         return expand(tidy_list(text), _headings((*data.variables, *extra)), stata=True)
     except FormulaError as error:

@@ -180,3 +180,71 @@ def test_the_data_folder_serves_paths_and_urls_by_file_name(run, small, tmp_path
     small.to_stata(tmp_path / "data" / "small.dta", write_index=False)
     script = "use https://example.invalid/a/small.dta\nappend using /Users/someone/small\nwebuse small, clear"
     assert len(run(script, data_dir=tmp_path / "data").data) == 5
+
+
+def test_import_delimited_keeps_text_as_typed_and_cells_beyond_the_header(run):
+    Path("raw.csv").write_text("a,b,c,d,e\nTRUE,true,inf,., \nFALSE,,1,x,2,7\n")
+    data = run("import delimited raw").data
+    assert data[list("abcd")].fillna("").T.to_numpy().tolist() == [
+        ["TRUE", "FALSE"],
+        ["true", ""],
+        ["inf", "1"],
+        [".", "x"],
+    ]
+    assert_array_equal(data[["e", "v6"]], [[nan, nan], [2, 7]])
+    data = run("import delimited raw, numericcols(3) stringcols(6)").data
+    assert_array_equal(data.c, [nan, 1])
+    assert data.v6[1] == "7"
+
+
+def test_without_abbreviations_a_short_name_is_no_variable(run, small):
+    script = """
+    rename x xylophone
+    set varabbrev off
+    capture drop x
+    capture confirm variable xy
+    assert _rc == 111
+    capture replace x = 0
+    scalar x = 9
+    gen r = x + xylophone
+    summarize xy* i.g
+    set varabbrev on
+    drop xy
+    """
+    data = run(script, small).data
+    assert_array_equal(data.r, small.x + 9)
+    assert list(data) == ["g", "t", "s", "r"]
+
+
+def test_results_pile_up_in_a_temporary_file(run, small):
+    script = """
+    tempfile pile
+    forvalues i = 1/3 {
+        clear
+        set obs 1
+        gen r = `i'
+        capture confirm file `pile'
+        if !_rc append using `pile'
+        save `pile', replace
+    }
+    """
+    assert_array_equal(run(script).data.r, [3, 2, 1])
+
+
+def test_a_pile_that_starts_empty_does_not_start_from_the_supplied_data(run, small):
+    script = "clear\ntempfile pile\nsave `pile', emptyok\nuse survey\nappend using `pile'"
+    assert len(run(script, small).data) == 5
+    small.to_stata("part.dta", write_index=False)
+    assert len(run("clear\nappend using part part", small).data) == 10
+
+
+def test_a_merge_key_is_not_abbreviated_in_the_other_file(run, small):
+    small.rename(columns={"x": "xx"}).to_stata("other.dta", write_index=False)
+    with pytest.raises(DDMLError, match="x not found in the using data"):
+        run("merge 1:m x using other", small)
+
+
+@pytest.mark.parametrize("line", ["keep in 1", "summarize x in 1/2", "xi: summarize i.t", "{\ncount\n}"])
+def test_by_is_never_dropped_in_silence(run, small, line):
+    with pytest.raises(DDMLError, match=r"combined with by|not supported"):
+        run(f"bysort g: {line}", small)

@@ -34,7 +34,8 @@ def confirm(session: Session, call: Call) -> None:
     *kinds, subject = _confirmed(call.main)
     if kinds == ["file"]:
         session.need_data()
-        session.paths.source(file_name(subject))
+        if session.paths.absolute(name := file_name(subject)) not in session.held_data:
+            session.paths.source(name)
     elif kinds[-1] == "number":
         _confirm_number(subject, "integer" in kinds)
     elif kinds[0] == "new" and kinds[-1] == "variable":

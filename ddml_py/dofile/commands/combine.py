@@ -59,7 +59,7 @@ def _appended(upper: Dataset, lower: Dataset) -> Dataset:
 @command("APpend", "using", "GENerate() keep() force", "NOLabel NONOTEs")
 def append(session: Session, call: Call) -> None:
     parts = [fetch(session, file_name(typed, ".dta")) for typed in tokens(call.using) or [""]]
-    data = session.data
+    data = session.fresh_data()
     sizes = [data.size, *(part.size for part in parts)]
     for part in parts:
         part.select(variable_names(part, call.options.get("keep", "_all")))
@@ -96,11 +96,9 @@ def merge(session: Session, call: Call) -> None:
     kept, expected = (_results(call.options.get(option, "")) for option in ("keep", "assert"))
     using, master = fetch(session, file_name(call.using, ".dta")), session.data
     keys = [] if listed.strip() == "_n" else required_names(master, listed)
-    using.select(
-        dict.fromkeys(
-            [*map(using.full_name, keys), *variable_names(using, call.options.get("keepusing", "_all"))]
-        )
-    )
+    if absent := [key for key in keys if key not in using.variables]:
+        raise DoFileError(f"Variable {absent[0]} not found in the using data.", 111)
+    using.select(dict.fromkeys([*keys, *variable_names(using, call.options.get("keepusing", "_all"))]))
     data = _appended(master, using)
     positions = np.append(np.arange(master.size), np.arange(using.size))
     codes = data.groups(keys) if keys else positions

@@ -111,7 +111,7 @@ def save(session: Session, call: Call) -> None:
     name = file_name(call.main, ".dta")
     path, replace = session.paths.absolute(name), "replace" in call.options
     session.promise_file(name, replace)
-    data = session.data
+    data = session.fresh_data() if "emptyok" in call.options else session.data
     if path.parent == session.paths.scratch:  # A temporary file need not leave memory.
         if path in session.held_data and not replace:
             raise DoFileError(f"File {name} already exists. Add the option replace to overwrite it.", 602)

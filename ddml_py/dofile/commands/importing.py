@@ -2,8 +2,10 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ from ddml_py.dofile.expressions import chosen_rows
 from ddml_py.dofile.functions import real
 from ddml_py.dofile.paths import file_name
 from ddml_py.dofile.session import Session
-from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.syntax import Call, Options
 from ddml_py.dofile.varlists import variable_names
 from ddml_py.dofile.words import NAME, numlist, unquote
 
@@ -46,7 +48,7 @@ def import_delimited(session: Session, call: Call) -> None:
     session.say(f"({counted(len(session.data.variables), 'var')}, {session.data.size:,} obs)")
 
 
-def _delimiter(options: dict[str, str], first_line: str) -> str:
+def _delimiter(options: Options, first_line: str) -> str:
     typed = options.get("delimiters") or "".join(options.keys() & {"comma", "tab"})
     named = {"comma": ",", "tab": "\t", "\\t": "\t", "space": " ", "": max(",\t;|", key=first_line.count)}
     if len(delimiter := named.get(unquote(typed), unquote(typed))) != 1:
@@ -54,40 +56,52 @@ def _delimiter(options: dict[str, str], first_line: str) -> str:
     return delimiter
 
 
-def _delimited(source: Path | str, options: dict[str, str]) -> Dataset:
+def _delimited(source: Path | str, options: Options) -> Dataset:
     stored = source.read_bytes() if isinstance(source, Path) else download(source).read()
     try:
-        text = stored.decode(unquote(options.get("encoding", "utf-8")), "backslashreplace").lstrip("\ufeff")
+        text = stored.decode(unquote(options.get("encoding", "utf-8")), "backslashreplace")
+        text = text.lstrip("\ufeff\r\n")
         delimiter = _delimiter(options, text[: text.find("\n")])
-        header = next(csv.reader(io.StringIO(text, None), delimiter=delimiter))
+        rows = csv.reader(io.StringIO(text, None), delimiter=delimiter)
+        header = next(rows)
+        width = max(map(len, itertools.chain([header], rows)))
         unnamed = "nonames" in (*options, options.get("varnames")) or (
             not options.keys() & {"varnames", "names"} and not np.isnan([real(cell) for cell in header]).any()
         )
-        as_text = _column_numbers(options.get("stringcols", ""), len(header))
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep=delimiter,
-            header=None,
-            names=range(len(header)),
-            index_col=False,
-            skiprows=int(not unnamed),
-            dtype=dict.fromkeys(as_text, str),
-            keep_default_na=False,
-            na_values=["", "."],
-            low_memory=False,
-        )
+        layout = {"sep": delimiter, "header": None, "names": range(width), "skiprows": int(not unnamed)}
+        table = _cells(text, layout, options)
     except (ValueError, LookupError, StopIteration, csv.Error) as error:
         raise DoFileError(
             f"Cannot read {source} as delimited text: {str(error) or 'it is empty'}.", 692
         ) from error
-    for column in _column_numbers(options.get("numericcols", ""), len(header)):
-        table[column] = pd.to_numeric(table[column], errors="coerce")
-    table = table.astype({column: str for column, kind in table.dtypes.items() if kind.kind == "b"})
-    case = options.get("case", "lower") or "preserve"
-    names = _valid_names([""] * len(header) if unnamed else header, case, lambda k: f"v{k + 1}")
+    headings = [""] * width if unnamed else header + [""] * (width - len(header))
+    names = _valid_names(headings, options.get("case", "lower") or "preserve", lambda k: f"v{k + 1}")
     return _narrowed(
         Dataset.from_frame(table.set_axis(names, axis=1)), bool(options.keys() & {"asdouble", "double"})
     )
+
+
+def _cells(text: str, layout: dict[str, Any], options: Options) -> pd.DataFrame:
+    """Columns of numbers, and the others as typed. pandas alone would take TRUE and inf for values."""
+    parse = partial(pd.read_csv, **layout, index_col=False, keep_default_na=False, low_memory=False)
+    table = parse(io.StringIO(text), na_values=["", "."])
+    as_text, as_numbers = (
+        _column_numbers(options.get(option, ""), table.shape[1]) for option in ("stringcols", "numericcols")
+    )
+    doubtful = [
+        k
+        for k, column in table.items()
+        if k in as_text or column.dtype.kind not in "if" or np.isinf(column).any()
+    ]
+    typed = parse(io.StringIO(text), dtype=object).fillna("") if doubtful else table
+    for k in doubtful:
+        numeric = all(cell.strip() in ("", ".") or not np.isnan(real(cell)) for cell in typed[k])
+        table[k] = (
+            typed[k].map(real).astype(float)
+            if k in as_numbers or (numeric and k not in as_text)
+            else typed[k]
+        )
+    return table
 
 
 def _column_numbers(text: str, count: int) -> list[int]:
@@ -150,7 +164,7 @@ def export_delimited(session: Session, call: Call) -> None:
 
 
 def write_delimited(
-    session: Session, data: Dataset, name: str, options: dict[str, str], delimiter: str = ","
+    session: Session, data: Dataset, name: str, options: Options, delimiter: str = ","
 ) -> None:
     columns = [
         _as_text(old, {} if "nolabel" in options else data.labelled(each))

@@ -41,6 +41,8 @@ class Command:
         cut_clauses(call)
         if refused := sorted(call.clauses() - self.takes):
             raise Unsupported(f"'{refused[0]}' is not supported with {self.name}.", 101)
+        if call.by and call.span:
+            raise DoFileError("'in' cannot be combined with by.", 190)
         if call.main and "main" not in self.takes:
             raise DoFileError(f"{self.name} does not take '{call.main}'.", 101)
         call.options = read_options(call.option_text, f"{self.options} {self.looks}", self.name)

@@ -13,7 +13,7 @@ from ddml_py.dofile.words import (
 )
 
 _HARMLESS_SETTINGS = """more linesize pagesize matsize maxvar memory mem scheme graphics trace tracedepth rmsg
-logtype python_exec python_userpath processors niceness varabbrev scrollbufsize cformat pformat sformat
+logtype python_exec python_userpath processors niceness scrollbufsize cformat pformat sformat
 max_memory httpproxy timeout1 timeout2 emptycells showbaselevels checksum segmentsize sortseed dp r"""
 _DEFAULTS = ("rng default", "rng mt64", "level 95")
 
@@ -38,6 +38,8 @@ def set_other(session: Session, call: Call) -> None:
     setting, value = first_word(call.main)
     if setting == "type" and value in ("float", "double"):
         session.default_storage = value
+    elif setting == "varabbrev" and value in ("on", "off"):
+        session.abbreviates = value == "on"
     elif setting in _HARMLESS_SETTINGS.split() or f"{setting} {value}" in _DEFAULTS:
         raise Skipped(f"set {setting} changes no result here.")
     else:

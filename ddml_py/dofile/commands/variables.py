@@ -111,7 +111,7 @@ def _waves(data: Dataset, name: str, trees: list[Node], rows: IntArray, runs: Ru
     def reads(kind: str) -> bool:
         nodes = [node for tree in trees for node in tree.find_data(kind)]
         typed = [str(next(node.scan_values(lambda _: True))).rpartition(".")[2] for node in nodes]
-        return any(word == name or (word not in data.variables and name.startswith(word)) for word in typed)
+        return any(name in data.candidates(word) for word in typed)
 
     by_subscript = reads("subscript")
     if not by_subscript and not reads("shifted"):
