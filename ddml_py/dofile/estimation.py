@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -94,17 +94,20 @@ def _spaced(text: str) -> str:
 def read_variance(call: Call) -> dict[str, str]:
     """`vce` and `cluster` for the public call, from `robust`, `cluster()`, `vce()` and the kind of weight."""
     kind, rest = first_word(call.options.get("vce", ""))
-    cluster = rest if abbreviates(kind, "CLuster") else call.options.get("cluster", "")
-    if cluster:
-        return {"vce": "robust", "cluster": " ".join(cluster.split())}
-    if not kind:
-        return {"vce": "robust" if "robust" in call.options or call.weight_kind == "pweight" else "ols"}
-    known = [name for pattern, name in _VCE_KINDS.items() if abbreviates(kind, pattern)]
-    if rest or not known:
+    cluster = " ".join(call.options.get("cluster", "").split())
+    if abbreviates(kind, "CLuster") and rest and cluster in ("", rest):
+        kind, rest, cluster = "", "", " ".join(rest.split())
+    if kind:
+        vce = next((name for pattern, name in _VCE_KINDS.items() if abbreviates(kind, pattern)), None)
+    else:
+        vce = "robust" if cluster or "robust" in call.options or call.weight_kind == "pweight" else "ols"
+    if cluster and (rest or vce != "robust"):
+        raise Unsupported(f"vce({call.options['vce']}) is not supported together with cluster().")
+    if rest or vce is None:
         raise Unsupported(
             f"vce({call.options['vce']}) is not supported. Use robust, cluster, hc2, hc3 or jackknife."
         )
-    return {"vce": known[0]}
+    return {"vce": vce, "cluster": cluster} if cluster else {"vce": vce}
 
 
 def chosen_frame(
@@ -130,6 +133,11 @@ def chosen_frame(
     if len(rows) != len(frame) or call.weight_kind == "fweight":
         frame = frame.take(rows).reset_index(drop=True)
     return frame, rows, options
+
+
+def on_rows(call: Call, rows: IntArray, size: int) -> Call:
+    """The call for just these rows, whatever its `if` and `in` would choose by now."""
+    return replace(call, condition="", span="", within=np.isin(np.arange(size), rows))
 
 
 @contextmanager

@@ -175,7 +175,9 @@ class Scope:
     def _coefficient(self, token: str) -> Value:
         kind, _, term = token[:-1].partition("[")
         posted = self.session.last_estimates()
-        return (posted.errors if kind == "_se" else posted.coefficients)[posted.position(term)]
+        return (posted.errors if kind == "_se" else posted.coefficients)[
+            posted.position(term, self.session.data)
+        ]
 
     def _transpose(self, node: Node) -> Value:
         return as_matrix(self.value(node)).transposed()

@@ -13,6 +13,8 @@ from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import DoFileError
 from ddml_py.dofile.syntax import Options
 from ddml_py.dofile.values import Matrix, Value, finite
+from ddml_py.dofile.words import NAME
+from ddml_py.formula.terms import Term
 from ddml_py.results.estimates import Estimates
 
 
@@ -53,16 +55,29 @@ class Posted:
     def errors(self) -> FloatArray:
         return self.estimates.se
 
-    def position(self, typed: str) -> int:
+    def position(self, typed: str, data: Dataset) -> int:
         """Where a term is, whether typed in full, abbreviated, or with other prefixes and order of parts."""
         typed = "".join(typed.rpartition(":")[2].strip(' "').split())
         if typed in self.terms:
             return self.terms.index(typed)
-        matches = [k for k, term in enumerate(self.terms) if term_key(term) == term_key(typed)]
-        matches = matches or [k for k, term in enumerate(self.terms) if typed and term.startswith(typed)]
-        if len(matches) != 1:
-            raise DoFileError(f"[{typed}] not found among the coefficients: {' '.join(self.terms[:8])}.", 111)
-        return matches[0]
+        # A name is completed among the variables, not the terms: x1 must not find x10 when x1 was left out.
+        in_full = re.sub(rf"\b{NAME}\b(?!\.)", lambda name: _completed(data, name.group()), typed)
+        keys = [term_key(term) for term in self.terms]
+        for key in (term_key(typed), term_key(in_full)):
+            if key in keys:
+                return keys.index(key)
+        raise DoFileError(f"[{typed}] not found among the coefficients: {' '.join(self.terms[:8])}.", 111)
+
+    def names_of(self, term: Term) -> list[str]:
+        """The coefficients that one term of a variable list stands for."""
+        any_level = {part.variable for part in term.parts if part.factor and part.level is None}
+
+        def shape(part: str) -> str:
+            level, _, variable = part.partition(".")
+            return f"i.{variable}" if level.isdecimal() and variable in any_level else part
+
+        wanted = sorted(part._replace(base="").spelled(in_product=False) for part in term.parts)
+        return [name for name in self.terms if sorted(map(shape, term_key(name))) == wanted]
 
     def table(self) -> Matrix:
         """Stata's `r(table)`."""
@@ -81,6 +96,11 @@ class Posted:
                 "eform": np.zeros(len(low)),
             }
         return Matrix.of(list(rows.values()), tuple(rows), self.terms)
+
+
+def _completed(data: Dataset, name: str) -> str:
+    candidates = data.candidates(name)
+    return candidates[0] if len(candidates) == 1 else name
 
 
 def term_key(term: str) -> list[str]:

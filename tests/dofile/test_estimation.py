@@ -292,3 +292,87 @@ def test_data_left_by_a_called_do_file_gives_way_when_it_lacks_the_outcome(run, 
     result = run("count\ndo figures\nregress y d", panel)
     assert result.fit.nobs == 240
     assert "Stata stops here" in result.log
+
+
+@pytest.mark.parametrize(
+    ("listed", "terms"),
+    [
+        ("x1-x3", ["x1", "x2", "x3"]),
+        ("x*", ["x1", "x2", "x3"]),
+        ("i.region", ["1.region", "2.region"]),
+        ("2.reg d", ["2.region", "d"]),
+        ("i.region#i.offer", ["1.offer#1.region", "1.offer#2.region"]),
+        ("c.x1#i.region", ["1.region#c.x1", "2.region#c.x1"]),
+        ("L(1/2).z", ["L.z", "L2.z"]),
+        ("*.offer#*", ["1.offer#1.region", "1.offer#2.region"]),
+    ],
+)
+def test_testparm_takes_a_variable_list(run, panel, listed, terms):
+    script = f"""
+    xtset firm year
+    regress y d x1-x3 i.offer##i.region i.region#c.x1 L(1/2).z
+    testparm {listed}
+    gen double F = r(F)
+    gen df = r(df)
+    """
+    result = run(script, panel)
+    coef, vcov = result.fit.coef()[terms], result.fit.vcov().loc[terms, terms]
+    expected = coef @ np.linalg.solve(vcov, coef) / len(terms)
+    assert_allclose(result.data.loc[0, ["F", "df"]], [expected, len(terms)], rtol=1e-10)
+
+
+def test_a_coefficient_is_abbreviated_only_as_its_variable_is(run, panel):
+    script = """
+    rename x2 x10
+    regress y x10 treated i.region
+    assert _b[trea] == _b[treated] & _b[1.reg] == _b[1.region]
+    capture display _b[x1]
+    assert _rc == 111
+    capture lincom x1 + treated
+    assert _rc == 111
+    """
+    run(script, panel)
+
+
+def test_each_stored_copy_of_a_fit_has_its_own_added_results(run, panel):
+    script = """
+    regress y d
+    eststo first
+    estadd scalar column = 1
+    eststo second
+    estadd scalar column = 2
+    estimates restore first
+    assert e(column) == 1
+    """
+    run(script, panel)
+
+
+def test_eststo_does_not_reuse_the_name_of_a_fit_that_it_keeps(run, panel):
+    stored = run("eststo: reg y d\neststo: reg y x1\neststo drop est1\neststo: reg y x2", panel).stored
+    assert [fit.coef().index[0] for fit in stored.values()] == ["x1", "x2"]
+
+
+@pytest.mark.parametrize("change", ["replace y = -y", "replace train = 1", "drop if train"])
+def test_another_choice_of_lambda_rests_on_the_data_as_it_was_fitted(run, panel, change):
+    panel.loc[3, "x1"] = np.nan
+    script = f"""
+    gen train = year < 2005
+    cvlasso y x* if train, seed(1) lcount(10) savefoldvar(fold)
+    assert missing(fold) == (!train | missing(x1))
+    {change}
+    predict double p, lse
+    """
+    data = run(script, panel).data
+    fit = cvlasso("y ~ x*", panel.query("year < 2005"), seed=1, lcount=10, lse=True)
+    assert_allclose(data.p, fit.predict(data), rtol=1e-10)
+
+
+def test_by_repeats_an_estimation_for_each_group(run, panel):
+    fit = run("bysort region: ivregress 2sls y (d = z)", panel).fit
+    assert_same(fit, regress("y ~ [d ~ z]", panel.query("region == 2"), vce="ols", small=False))
+
+
+@pytest.mark.parametrize("other", ["vce(jackknife)", "vce(bootstrap)", "hc3", "vce(cluster year)"])
+def test_clusters_do_not_override_another_kind_of_errors(run, panel, other):
+    with pytest.raises(DDMLError, match="is not supported"):
+        run(f"regress y d, cluster(firm) {other}", panel)

@@ -1,5 +1,7 @@
 """Finding and running a command. Importing the families fills the table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ddml_py.dofile.commands import (  # noqa: F401
@@ -76,5 +78,4 @@ def _repeat(session: Session, command: Command, call: Call) -> None:
     for code, first in enumerate(np.unique(codes, return_index=True)[1]):
         group = ", ".join(f"{name} = {as_macro(data[name].values[first])}" for name in by)
         session.say(f"\n{'-' * 79}\n-> {group}")
-        call.within = codes == code
-        command.run(session, call)
+        command.run(session, replace(call, within=codes == code, options=dict(call.options)))

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ddml_py.arrays import FloatArray
+from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.dofile.columns import scattered
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.regression import ESTIMATOR, linear_prediction, panel_variable
 from ddml_py.dofile.dataset import Dataset
 from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
 from ddml_py.dofile.estimation import (
     PublicCall,
+    on_rows,
     publish,
     read_roles,
     read_variance,
@@ -52,21 +54,21 @@ def _public(session: Session, call: Call, lists: dict[str, str], options: Option
     return public
 
 
-def _run(session: Session, public: PublicCall) -> Posted:
+def _run(session: Session, public: PublicCall) -> tuple[Posted, IntArray]:
+    """The results, and the places in the data of the rows that were used."""
     fit, rows = run_public(session, public)
     for remark in public.remarks:
         session.leave_stream(remark)
-    results = stata_results(fit.stored()) | {"cmd": public.call.name}
-    sample = session.data.identities[rows]
-    return Posted(
+    posted = Posted(
         fit,
         fit.estimates,
-        results,
-        sample,
+        stata_results(fit.stored()) | {"cmd": public.call.name},
+        session.data.identities[rows],
         fit.__str__,
         slack=(_SOLVER_NOISE,),
         departures=fit.result.departures,
     )
+    return posted, rows
 
 
 def _prediction(
@@ -97,16 +99,14 @@ def _lasso(session: Session, call: Call) -> None:
     lists = {"outcomes": outcome, "treatments": " ".join(candidates)}
     public = _public(session, call, lists, call.options)
     target = public.options.pop("savefoldvar", None)
-    posted = _chosen(session, public, {})
+    posted, rows = _chosen(session, public, {})
     if target:
-        folds = np.full(session.data.size, np.nan)
-        folds[np.isin(session.data.identities, posted.sample)] = posted.fit.folds()
-        session.data.add(target, folds, "int")
+        session.data.add(target, scattered(np.asarray(posted.fit.folds()), rows, session.data.size), "int")
     publish(session, posted)
 
 
-def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
-    """The fit, which can be asked for again at another choice of lambda with the same draws."""
+def _chosen(session: Session, public: PublicCall, choice: Options) -> tuple[Posted, IntArray]:
+    """As `_run`, for a fit that can be asked for at another lambda, on the same data and draws."""
     kept = {
         name: value
         for name, value in public.options.items()
@@ -115,14 +115,17 @@ def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
     options = kept | keywords(session, choice)
     posts = any([options.pop("postresults", False), options.pop("postest", False)])
     before = session.stream().copy() if public.draws and not session.rehearsal else None
-    posted = _run(session, replace(public, options=options))
+    posted, rows = _run(session, replace(public, options=options))
+    fitted_on = session.data.copy()
+    again = replace(public, call=on_rows(public.call, rows, fitted_on.size))
 
     def choose(other: Options) -> Posted:
-        present, session.running_stream = session.running_stream, before and before.copy()
+        present = session.loaded, session.running_stream
+        session.loaded, session.running_stream = fitted_on, before and before.copy()
         try:
-            return _chosen(session, public, other)
+            return _chosen(session, again, other)[0]
         finally:
-            session.running_stream = present
+            session.loaded, session.running_stream = present
 
     def predict(data: Dataset, asked: Options) -> FloatArray:
         other = {name: asked.pop(name) for name in ("lopt", "lse", "lic") if name in asked}
@@ -135,13 +138,9 @@ def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
     result = posted.fit.result
     after_ols = replace(posted.estimates, coef=result.ols)
     posted = replace(posted, predict=predict, choose=choose, other_estimates=(posted.estimates, after_ols))
-    if (
-        (result.path is None and not result.curves)
-        or np.size(options.get("lambda_", [0, 0])) == 1
-        or (posts and result.chosen_by)
-    ):
-        posted = replace(posted, estimates=after_ols) if result.posts_ols else posted
-        return posted
+    has_path = result.path is not None or result.curves
+    if not has_path or np.size(options.get("lambda_", [0, 0])) == 1 or (posts and result.chosen_by):
+        return replace(posted, estimates=after_ols) if result.posts_ols else posted, rows
     if result.chosen_by:
         session.note(
             f"Without postresults, {public.function} stores no fit: e(selected) is empty, as in Stata."
@@ -150,8 +149,7 @@ def _chosen(session: Session, public: PublicCall, choice: Options) -> Posted:
         name: x for name, x in posted.results.items() if not re.fullmatch(r"b|s0?|beta(All)?(OLS)?", name)
     }
     nothing = replace(posted.estimates, terms=(), coef=np.zeros(0), vcov=np.zeros((0, 0)))
-    posted = replace(posted, estimates=nothing, results=results | {"selected": "", "selected0": ""})
-    return posted
+    return replace(posted, estimates=nothing, results=results | {"selected": "", "selected0": ""}), rows
 
 
 command(
@@ -174,7 +172,7 @@ command(
 
 
 def _select(session: Session, public: PublicCall) -> None:
-    posted = _run(session, public)
+    posted, _ = _run(session, public)
     listed = " ".join(public.lists[role] for role in ("endogenous", "treatments", "controls"))
     result = posted.fit.result
     publish(
@@ -230,7 +228,7 @@ def dsregress(session: Session, call: Call) -> None:
     }
     public = PublicCall("pdslasso", lists, options, call, draws=penalty != "plugin")
     public.remarks += ["dsregress draws its folds by a rule that is not public"] * public.draws
-    posted = _run(session, public)
+    posted, _ = _run(session, public)
     count = len(posted.fit.result.roles["exogenous"])
     whole = posted.estimates
     effects = replace(

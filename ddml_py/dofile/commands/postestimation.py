@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ddml_py.arrays import FloatArray
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.commands.variables import add_variable, new_variable
 from ddml_py.dofile.errors import DoFileError, Unsupported
@@ -10,6 +11,7 @@ from ddml_py.dofile.expressions import chosen_rows
 from ddml_py.dofile.posted import Posted
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call
+from ddml_py.dofile.varlists import closed_ranges, terms, tidy_list, with_shifted
 from ddml_py.dofile.words import NUMBER, bound_words, matching
 from ddml_py.report.coefficients import coefficient_table
 from ddml_py.report.inference import wald_lines
@@ -45,7 +47,7 @@ def _in_full(session: Session, posted: Posted, text: str) -> str:
             return word
         if word in session.scalars and word not in posted.terms:
             return f"({session.scalars[word]!r})"
-        return posted.terms[posted.position(word)]
+        return posted.terms[posted.position(word, session.data)]
 
     return re.sub(r"_(?:b|coef)\[([^\]]*)\]|\d[\d.]*[eE][-+]\d+|[\w.#]+", spelled, text)
 
@@ -64,21 +66,36 @@ def lincom(session: Session, call: Call) -> None:
     session.say("\n".join(["", f" ( 1)  {expression} = 0", "", *coefficient_table(estimates)]))
 
 
-@command("TEst, testparm")
+@command("TEst")
 def test(session: Session, call: Call) -> None:
     posted = session.last_estimates()
-    parts = bound_words(call.main.replace(")(", ") ("))
-    if call.name == "testparm":
-        found = [
-            term for part in parts for term in matching(re.sub(r"\bi\.", "*.", part), posted.terms) or [part]
-        ]
-        hypotheses = [" ".join(found)]
-    else:
-        bracketed = all(part[0] + part[-1] == "()" for part in parts)
-        hypotheses = [part[1:-1] for part in parts] if bracketed else [call.main]
-    if not parts:
-        raise DoFileError(f"{call.name} needs coefficients or a hypothesis.")
-    result = wald_test(posted.estimates, [_in_full(session, posted, text) for text in hypotheses])
+    if not (parts := bound_words(call.main.replace(")(", ") ("))):
+        raise DoFileError("test needs coefficients or a hypothesis.")
+    bracketed = all(part[0] + part[-1] == "()" for part in parts)
+    hypotheses = [part[1:-1] for part in parts] if bracketed else [call.main]
+    _wald(session, posted, [_in_full(session, posted, text) for text in hypotheses])
+
+
+@command("testparm")
+def test_list(session: Session, call: Call) -> None:
+    posted, data = session.last_estimates(), session.data
+    names: list[str] = []
+    for word in bound_words(closed_ranges(tidy_list(call.main))):
+        if word in posted.terms or re.search(
+            r"(?<![\w.])\*[.#]|#\*", word
+        ):  # `*.g` and `*#*` are no variables.
+            names += matching(word, posted.terms)
+        else:
+            shifted: dict[str, FloatArray] = {}
+            listed = terms(data, with_shifted(data, word, shifted), shifted)
+            names += [name for term in listed for name in posted.names_of(term)]
+    if not names:
+        raise DoFileError(f"The list '{call.main}' names no coefficient of the last estimates.", 111)
+    _wald(session, posted, [" ".join(dict.fromkeys(names))])
+
+
+def _wald(session: Session, posted: Posted, hypotheses: list[str]) -> None:
+    result = wald_test(posted.estimates, hypotheses)
     kind = (
         {"chi2": result.statistic}
         if result.dof is None

@@ -8,7 +8,7 @@ from ddml_py.dofile.commands.ddml_setup import add_learner, find_model, initiali
 from ddml_py.dofile.commands.registry import command
 from ddml_py.dofile.ddml_model import Model
 from ddml_py.dofile.errors import DoFileError, NeedsData
-from ddml_py.dofile.estimation import read_roles
+from ddml_py.dofile.estimation import read_roles, read_variance
 from ddml_py.dofile.learners import Learner, read_learner
 from ddml_py.dofile.session import Session
 from ddml_py.dofile.syntax import Call, Options
@@ -67,7 +67,8 @@ def qddml(session: Session, call: Call) -> None:
     model.departures = (f"Stata's qddml ignores {' and '.join(departures)}; here they count.",) * bool(
         departures
     )
-    clustered = {"vce": f"cluster {options['cluster']}"} if "cluster" in options else {}
+    variance = read_variance(call)
+    clustered = {"vce": f"cluster {variance['cluster']}"} if "cluster" in variance else {}
     estimate(session, step("ddml estimate", "robust vce atet ateu", **clustered))
 
 

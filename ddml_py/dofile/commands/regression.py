@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.dofile.columns import (
     picked,
@@ -16,6 +14,7 @@ from ddml_py.dofile.errors import UNKNOWN, DoFileError, Unsupported
 from ddml_py.dofile.estimation import (
     PublicCall,
     Variables,
+    on_rows,
     publish,
     read_roles,
     read_variance,
@@ -82,7 +81,7 @@ def _show_first_stages(
     lists, asked = public.lists, public.call.options
     targets = [*endogenous] * ("first" in asked) + [lists["outcomes"]] * ("rf" in asked)
     order = ("treatments", "instruments")[:: 1 if public.call.name == "ivregress" else -1]
-    call = replace(public.call, condition="", span="", within=np.isin(np.arange(session.data.size), rows))
+    call = on_rows(public.call, rows, session.data.size)
     for target in () if session.output.quiet else targets:
         stage = {
             "outcomes": target,

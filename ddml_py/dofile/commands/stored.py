@@ -1,6 +1,7 @@
 """Storing estimates, and adding to them."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -28,7 +29,9 @@ def named_estimates(session: Session, text: str) -> dict[str, Posted]:
 def _store(session: Session, name: str, call: Call) -> None:
     posted = session.last_estimates()
     title = unquote(call.options.get("title", posted.title))
-    session.estimates = session.stored_estimates[check_name(name)] = replace(posted, title=title)
+    # `estadd` changes the active results and the copy last stored from them, but no earlier copy.
+    copy = replace(posted, title=title, results=dict(posted.results))
+    session.estimates = session.stored_estimates[check_name(name)] = copy
 
 
 @command("ESTimates STOre", options="Title() nocopy")
@@ -38,7 +41,8 @@ def store(session: Session, call: Call) -> None:
 
 @command("eststo", options="Title() Prefix() Addscalars() NOEsample")
 def store_for_table(session: Session, call: Call) -> None:
-    name = call.main or f"{call.options.get('prefix', 'est')}{len(session.table_estimates) + 1}"
+    numbered = (f"{call.options.get('prefix', 'est')}{k}" for k in count(len(session.table_estimates) + 1))
+    name = call.main or next(name for name in numbered if name not in session.table_estimates)
     _store(session, name, call)
     items = bound_words(partition(call.options.get("addscalars", ""), ",")[0])
     for scalar, expression in zip(items[::2], items[1::2], strict=False):
