@@ -152,7 +152,10 @@ def warnings_as_notes(session: Session, printed: Callable[[], Container[str]] = 
 
 
 def _recall_displaced_data(session: Session, outcome: str) -> None:
-    """A do-file that draws figures may leave its own data in memory, of no use to its caller."""
+    """Go back to the data that a called do-file replaced, if only that has the outcome.
+
+    Stata stops instead, so this changes no number that Stata would print. Under `capture` it could.
+    """
     data, displaced = session.data, session.activations[-1].displaced
     if not displaced or displaced.by is not data or session.captures:
         return
