@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ddml_py.data.checks import counted
+from ddml_py.data.delimited import EXACT_FLOATS
 from ddml_py.data.read import download, read
 from ddml_py.dofile.columns import (
     as_stored,
@@ -83,7 +84,9 @@ def _delimited(source: Path | str, options: Options) -> Dataset:
 
 def _cells(text: str, layout: dict[str, Any], options: Options) -> pd.DataFrame:
     """Columns of numbers, and the others as typed. pandas alone would take TRUE and inf for values."""
-    parse = partial(pd.read_csv, **layout, index_col=False, keep_default_na=False, low_memory=False)
+    parse = partial(
+        pd.read_csv, **layout, **EXACT_FLOATS, index_col=False, keep_default_na=False, low_memory=False
+    )
     table = parse(io.StringIO(text), na_values=["", "."])
     as_text, as_numbers = (
         _column_numbers(options.get(option, ""), table.shape[1]) for option in ("stringcols", "numericcols")
