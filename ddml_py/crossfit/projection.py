@@ -90,12 +90,14 @@ class _FirstStage:
         own = stacker.short(finalest, first, treatment)
         targets = []
         for fold in range(self._folds.count):
-            fitted = self._first.fitted(fold)
-            fitted = without_effects(fitted, stacker.observed)
+            fitted = without_effects(self._first.fitted(fold), stacker.observed)
             rows = first.trained & (self._folds.outer != fold) & ~np.isnan(fitted).any(axis=1)
             targets.append(stacker.blend(finalest, fitted[rows], treatment, rows).apply(fitted))
         second = self._project(targets, {"ss": (finalest,)}).finish()
-        aimed = self._first.own_folds(targets) if stacker.dialect.paired_projection else own.values
+        # Stata aims at a blend that leans on the most overfitted learner. Under fixed effects that blend is
+        # shrunk, and weights of any sum would pass the shrinkage on, leaving controls in the instrument.
+        as_stata = stacker.dialect.paired_projection and not stacker.observed.effects
+        aimed = self._first.own_folds(targets) if as_stata else own.values
         return own, stacker.short(finalest, second, aimed), second
 
     def _standard(self, finalest: str) -> tuple[Stacked, Stacked, Crossfit]:

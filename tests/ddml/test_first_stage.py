@@ -283,3 +283,22 @@ def test_a_vote_uses_its_weights(base):
     np.testing.assert_allclose(
         fit.predictions(), 0.25 * apart.predictions("ols") + 0.75 * apart.predictions("rf"), atol=1e-12
     )
+
+
+def test_under_fixed_effects_the_flexible_instrument_holds_nothing_of_its_projection(base):
+    learners = ["ols", learner("rf", n_estimators=10)]
+    fitted = ddml("y ~ [d ~ z] | x1 x2 | g", base, model="fiv", learners=learners, reps=1).predictions()
+    assert (fitted["d"] - fitted["d|X"]) @ fitted["d|X"] == pytest.approx(0, abs=1e-8)
+
+
+def test_boosting_within_groups_beats_boosting_on_the_absorbed_target():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=900), "d": rng.normal(size=900), "g": np.arange(900) // 3})
+    data["y"] = np.sin(2 * data.x) + rng.normal(size=300)[data.g]
+    within, plain = (
+        ddml("y ~ d | x | g", data, learners="gradboost", kfolds=2, reps=1, engine=engine)
+        .residuals()["y"]
+        .var()
+        for engine in ("fast", "sklearn")
+    )
+    assert within < plain / 4
