@@ -11,7 +11,7 @@ import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
-from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
+from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep, unsigned
 
 # Added to the diagonal, as a share of it, so that collinear columns still give a step downhill.
 DAMPING = 1e-11
@@ -38,7 +38,7 @@ def workspace(size: int, exact: bool) -> Workspace:
 @in_place
 def _forward(factor: FloatArray, vector: FloatArray, count: int) -> None:
     for a in range(count):
-        vector[a] = (vector[a] - row_dot(factor, a, vector[:a])) / factor[a, a]
+        vector[a] = (vector[a] - row_dot(factor, unsigned(a), vector[:a])) / factor[a, a]
 
 
 @in_place
@@ -49,7 +49,9 @@ def _append(factor: FloatArray, members: IntArray, count: int, gram: FloatArray,
         row[a] = gram[j, members[a]]
     _forward(factor, row, count)
     floor = DAMPING * gram[j, j]
-    row[count] = math.sqrt(max(gram[j, j] + ridge + floor - row_dot(factor, count, row[:count]), floor))
+    row[count] = math.sqrt(
+        max(gram[j, j] + ridge + floor - row_dot(factor, unsigned(count), row[:count]), floor)
+    )
 
 
 @in_place
@@ -116,7 +118,7 @@ def _exact_step(descent: Descent, penalty: Penalty, work: Workspace, count: int)
         blocked = first >= 0
     for j in range(size):
         if goal[j] != descent.coefficients[j]:
-            move(descent, j, goal[j])
+            move(descent, unsigned(j), goal[j])
     return count
 
 
@@ -136,7 +138,7 @@ def descend(
     size, coefficients = len(start), descent.coefficients
     for j in range(size):
         if start[j] != 0.0:
-            move(descent, j, start[j])
+            move(descent, unsigned(j), start[j])
     count, credit = len(work.members[:0]), 0.0  # A literal 0 would compile the callees twice.
     for point in range(len(levels)):
         penalty = Penalty(levels[point, 0], loadings[0], levels[point, 1], loadings[1])

@@ -1,16 +1,21 @@
-"""Kernels for scikit-learn's elastic net: its screening, its duality gap, and its held-out errors."""
+"""scikit-learn's elastic net at one penalty: its duality gap, its screening, and when it stops sweeping."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray, IntArray
-from ddml_py.jit import in_place, kernel_in_place, summing
-from ddml_py.lasso.sweep import Descent, Penalty, move, row_dot, sweep
-
-PLAIN_SWEEPS = 2
-"""A power of two. After so many sweeps on the rows, it pays to pass over zeros that cannot move."""
+from ddml_py.arrays import FloatArray, IntArray, aligned_zeros
+from ddml_py.jit import folded, in_place, summing
+from ddml_py.lasso.sweep import (
+    Change,
+    Descent,
+    Penalty,
+    move,
+    row_dot,
+    sweep_on_gram,
+    unsigned,
+    update_on_rows,
+)
 
 
 class Search(NamedTuple):
@@ -23,17 +28,18 @@ class Search(NamedTuple):
     slopes: FloatArray
     """The gradient at the last duality gap. With a Gram matrix, this is the descent's `tracked`."""
     active: IntArray
+    is_active: IntArray
+    """The same columns as marks, which are as wide as floats so that a loop over both is vectorised."""
 
 
 def start_search(p: int, tol: float, max_iter: int) -> Search:
-    return Search(float(tol), int(max_iter), np.zeros(p), aligned_zeros(p), np.empty(p, np.int64))
+    return Search(float(tol), int(max_iter), np.zeros(p), aligned_zeros(p), *np.empty((2, p), np.int64))
 
 
-def aligned_zeros(count: int) -> FloatArray:
-    """Starts on a cache line, which makes vector instructions a third faster."""
-    room = np.zeros(count + 7)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + count]
+@folded
+def _size_bits(value: float) -> np.int64:
+    """Ordered as the absolute values are. A maximum of integers is vectorised, and one of floats is not."""
+    return np.float64(abs(value)).view(np.int64)
 
 
 @summing
@@ -41,7 +47,8 @@ def _duality_gap(
     coefficients: FloatArray, slopes: FloatArray, products: FloatArray, total: float, l1: float, l2: float
 ) -> tuple[float, float]:
     """The gap, and the largest slope of the smooth part, which makes the dual point feasible."""
-    explained = overlap = absolute = squares = slope_squares = steepest = 0.0
+    explained = overlap = absolute = squares = slope_squares = 0.0
+    bits = np.int64(0)
     for j in range(len(coefficients)):
         b, slope = coefficients[j], slopes[j]
         explained += b * products[j]
@@ -49,8 +56,8 @@ def _duality_gap(
         absolute += abs(b)
         squares += b * b
         slope_squares += slope * slope
-    for j in range(len(coefficients)):
-        steepest = max(steepest, abs(slopes[j] - l2 * coefficients[j]))
+        bits = max(bits, _size_bits(slope - l2 * b))
+    steepest = np.int64(bits).view(np.float64)
     with_target = total - explained
     smooth = with_target - overlap + l2 * squares
     if l1 == 0.0:
@@ -61,168 +68,112 @@ def _duality_gap(
 
 
 @in_place
-def _measure_slack(descent: Descent, search: Search, count: int, l1: float, slack: FloatArray) -> None:
-    """How far, squared, the residuals must go before each active zero can move."""
-    for position in range(count):
-        j = search.active[position]
-        slope = search.slopes[j] = row_dot(descent.columns, j, descent.tracked)
-        room = l1 - abs(slope) if descent.coefficients[j] == 0.0 else 0.0
-        slack[position] = room * room / descent.curvature[j] if room > 0.0 else 0.0
+def _screen(descent: Descent, search: Search, l1: float, l2: float, gap: float, steepest: float) -> int:
+    """The gap-safe rule: unmark the columns that are sure to end at zero. Returns how many are left."""
+    count, bound = 0, max(l1, steepest)
+    reach = 2.0 * gap * (bound / l1) * (bound / l1)
+    for j in range(len(search.is_active)):
+        room = bound - abs(search.slopes[j] - l2 * descent.coefficients[j])
+        stays = search.is_active[j] & (room * room <= reach * (descent.curvature[j] + l2))
+        search.is_active[j] = stays
+        count += stays
+    return count
 
 
 @in_place
-def _sweep_near(
-    descent: Descent, penalty: Penalty, search: Search, count: int, slack: FloatArray, drift: float
-) -> tuple[float, float]:
-    """Sweep the rows, passing over the zeros whose slack is above `drift`, the squared distance gone since.
+def _drop_screened(descent: Descent, search: Search) -> bool:
+    """List the marked columns and set the others to zero. Say if any of those moved."""
+    count, moved = unsigned(0), False
+    for j in range(len(search.is_active)):
+        search.active[count] = j
+        count += unsigned(search.is_active[j])
+        if (search.is_active[j] == 0) & (descent.coefficients[j] != 0.0):
+            move(descent, unsigned(j), 0.0)
+            moved = True
+    return moved
 
-    Returns the largest change and the new drift.
+
+@in_place
+def _is_settled(coefficients: FloatArray, change: float, tol: float) -> bool:
+    bits = np.int64(0)
+    for j in range(len(coefficients)):
+        bits = max(bits, _size_bits(coefficients[j]))
+    largest = float(np.int64(bits).view(np.float64))
+    return largest == 0.0 or change <= tol * largest
+
+
+@in_place
+def _settle_on_gram(descent: Descent, penalty: Penalty, search: Search, count: int, most: int) -> int:
+    """Sweep until the changes are small beside the coefficients, or `most` times. Returns how often."""
+    for done in range(1, most + 1):
+        change = sweep_on_gram(descent, penalty, search.active[:count], 0.0)
+        if _is_settled(descent.coefficients, change.largest, search.tol):
+            return done
+    return most
+
+
+@in_place
+def _measure_slopes(descent: Descent, slopes: FloatArray) -> None:
+    for j in range(len(slopes)):
+        slopes[j] = row_dot(descent.columns, unsigned(j), descent.tracked)
+
+
+@in_place
+def _settle_on_rows(
+    descent: Descent, penalty: Penalty, search: Search, count: int, most: int, slack: FloatArray
+) -> int:
+    """The same on the rows, passing over zeros that cannot move. Slopes are current before and after.
+
+    A zero's `slack` is how far, squared, the residuals must go first, and `drift` is how far they have gone.
     """
-    largest = 0.0
-    for position in range(count):
-        if slack[position] <= drift:
-            j = search.active[position]
-            old = descent.coefficients[j]
-            change = sweep(descent, penalty, search.active[position : position + 1], 0.0)
-            if change.largest > 0.0:
-                drift = max(
-                    drift + change.rss + 2.0 * (descent.coefficients[j] - old) * search.slopes[j], 0.0
-                )
-                largest, slack[position] = max(largest, change.largest), 0.0
-    return largest, drift
+    coefficients, slopes, done, settled = descent.coefficients, search.slopes, 0, False
+    while not settled:
+        for position in range(count):
+            j = unsigned(search.active[position])
+            room = penalty.l1 - abs(slopes[j]) if coefficients[j] == 0.0 else 0.0
+            slack[position] = room * room / descent.curvature[j] if room > 0.0 else 0.0
+        # Measure again once visits that moved nothing have cost as much as that will.
+        wasted, drift = 0, 0.0
+        while not settled and wasted <= len(slopes):
+            largest = 0.0
+            for position in range(count):
+                if slack[position] <= drift:
+                    j = unsigned(search.active[position])
+                    old = coefficients[j]
+                    change = update_on_rows(descent, penalty, j, Change(0.0, 0.0, 0.0, 0.0))
+                    if change.largest > 0.0:
+                        drift = max(drift + change.rss + 2.0 * (coefficients[j] - old) * slopes[j], 0.0)
+                        largest, slack[position] = max(largest, change.largest), 0.0
+                    else:
+                        wasted += 1
+            done += 1
+            settled = done == most or _is_settled(coefficients, largest, search.tol)
+        _measure_slopes(descent, slopes)
+    return done
 
 
 @in_place
-def _descend(
+def descend(
     descent: Descent, search: Search, total: float, l1: float, l2: float, slack: FloatArray | None
 ) -> bool:
     """Solve at one penalty from the current point, given y'y. Say if it converged.
 
     `slack` is scratch for a descent on rows, and None for one on a Gram matrix.
     """
-    tol, max_iter, products, slopes, active = search
+    tol, left, products, slopes, active, is_active = search
     coefficients, penalty = descent.coefficients, Penalty(l1, descent.scales, l2, descent.scales)
-    count, sweeps = len(coefficients), 0
+    count = len(coefficients)
     for j in range(count):
-        active[j] = j
+        active[j], is_active[j] = j, 1
     while True:
         gap, steepest = _duality_gap(coefficients, slopes, products, total, l1, l2)
-        if gap <= tol * total or sweeps == max_iter:
+        if gap <= tol * total or left == 0:
             return gap <= tol * total
-        # The gap-safe rule: keep, in order, the columns that may not end at zero.
-        before, count, bound, radius = count, 0, max(l1, steepest), math.sqrt(2.0 * gap) / l1
-        for position in range(before):
-            j = active[position]
-            room = 1.0 - abs(slopes[j] - l2 * coefficients[j]) / bound
-            if l1 == 0.0 or room <= radius * math.sqrt(descent.curvature[j] + l2):
-                active[position], active[count] = active[count], j
-                count += 1
-        for position in range(count, before):
-            if coefficients[active[position]] != 0.0:
-                move(descent, active[position], 0.0)
-        drift = 0.0
-        for done in range(max_iter - sweeps):
-            if slack is None or done < PLAIN_SWEEPS:
-                change = sweep(descent, penalty, active[:count], 0.0).largest
-            if slack is not None and done >= PLAIN_SWEEPS:
-                if done & (done - 1) == 0:
-                    _measure_slack(descent, search, count, l1, slack)
-                    drift = 0.0
-                change, drift = _sweep_near(descent, penalty, search, count, slack, drift)
-            sweeps += 1
-            largest = 0.0
-            for position in range(count):
-                largest = max(largest, abs(coefficients[active[position]]))
-            if largest == 0.0 or change <= tol * largest:
-                break
-        if slack is not None:
-            for j in range(len(slopes)):
-                slopes[j] = row_dot(descent.columns, j, descent.tracked)
-
-
-@kernel_in_place
-def path_on_rows(
-    descent: Descent, search: Search, total: float, levels: FloatArray, slack: FloatArray, path: FloatArray
-) -> bool:
-    """Solve at each row of `levels`, which holds l1 and l2. Say if the last converged."""
-    converged = True
-    for point in range(len(levels)):
-        converged = _descend(descent, search, total, levels[point, 0], levels[point, 1], slack)
-        for j in range(path.shape[1]):
-            path[point, j] = descent.coefficients[j]
-    return converged
-
-
-@in_place
-def _add_other_folds(sums: FloatArray, held_out: int, term: int, out: FloatArray) -> None:
-    for t in range(len(out)):
-        out[t] = 0.0
-    for fold in range(len(sums)):
-        for t in range(0 if fold == held_out else len(out)):
-            out[t] += sums[fold, term, t]
-
-
-@in_place
-def _centre(
-    sums: FloatArray,
-    held_out: int,
-    scales: FloatArray,
-    rows: int,
-    descent: Descent,
-    search: Search,
-    room: FloatArray,
-) -> float:
-    """Set up the problem at zero, with weights that add up to `rows`. Returns y'y; room[0] gets the means."""
-    means, row, p = room[0], room[1], len(scales)
-    # A plain 0 would compile the callee a second time.
-    _add_other_folds(sums, held_out, np.int64(0), means)  # type: ignore[arg-type]
-    weight = means[0]
-    for t in range(p + 2):
-        means[t] /= weight
-    for j in range(p):
-        _add_other_folds(sums, held_out, j + 1, row)
-        factor = scales[j] * rows / weight
-        for k in range(p):
-            descent.gram[j, k] = (row[k + 1] - row[0] * means[k + 1]) * (factor * scales[k])
-        search.products[j] = search.slopes[j] = (row[p + 1] - row[0] * means[p + 1]) * factor
-        descent.curvature[j], descent.coefficients[j] = descent.gram[j, j], 0.0
-    _add_other_folds(sums, held_out, p + 1, row)
-    return (row[p + 1] - row[0] * means[p + 1]) * rows / weight
-
-
-@kernel_in_place
-def paths_on_products(
-    sums: FloatArray,
-    held_out: int,
-    scales: FloatArray,
-    rows: int,
-    levels: FloatArray,
-    descent: Descent,
-    search: Search,
-    room: FloatArray,
-    fits: FloatArray,
-    errors: FloatArray,
-    converged: BoolArray,
-) -> None:
-    """Solve each problem, given its folds' cross-products of the constant, the columns and the target.
-
-    `errors` gets the held-out mean squared error at each level, and `fits` the last level's residual as a
-    combination of the terms. The descent may have more columns than the problems, all zero.
-    """
-    p = scales.shape[1]
-    for job in range(len(sums)):
-        total = _centre(sums[job], held_out, scales[job], rows, descent, search, room)
-        fit, tested = fits[job], sums[job, held_out]
-        for point in range(levels.shape[1]):
-            converged[job] = _descend(
-                descent, search, total, levels[job, point, 0], levels[job, point, 1], None
-            )
-            fit[0], fit[p + 1] = 0.0, -1.0
-            for j in range(p):
-                fit[j + 1] = descent.coefficients[j] * scales[job, j]
-            fit[0] = -row_dot(room, np.int64(0), fit)  # type: ignore[arg-type]
-            error = 0.0
-            for t in range(p + 2):
-                if fit[t] != 0.0:
-                    error += fit[t] * (2.0 * row_dot(tested, t, fit[:t]) + fit[t] * tested[t, t])
-            errors[job, point] = error / tested[0, 0]
+        before, count = count, _screen(descent, search, l1, l2, gap, steepest) if l1 > 0.0 else count
+        moved = count < before and _drop_screened(descent, search)
+        if slack is None:
+            left -= _settle_on_gram(descent, penalty, search, count, left)
+        else:
+            if moved:
+                _measure_slopes(descent, slopes)
+            left -= _settle_on_rows(descent, penalty, search, count, left, slack)

@@ -9,7 +9,7 @@ from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import in_place, inlined, kernel_in_place, summing
 from ddml_py.lasso.glmnet_path import STRONG_SET_FROM, Output, Settings, solve_path
 from ddml_py.lasso.glmnet_solver import EXHAUSTED, LARGEST_LOG_ODDS, Logit, Search
-from ddml_py.lasso.sweep import Descent, row_dot
+from ddml_py.lasso.sweep import Descent, row_dot, unsigned
 
 WHOLE = -1
 """The part that holds out no fold."""
@@ -120,7 +120,7 @@ def _scale_columns(sample: Rows, rows: IntArray, settings: Settings, room: Room,
             columns[j, i] = (columns[j, i] + offset) * factor * by_row[_ROOTS, i]
         by_column[_MEANS, j], by_column[_FACTORS, j], by_column[_COEFFICIENTS, j] = mean - offset, factor, 0.0
         by_column[_CURVATURE, j] = (variance + offset * offset) * factor * factor
-        by_column[_PRODUCTS, j] = row_dot(columns, j, by_row[_RESIDUALS, :n])
+        by_column[_PRODUCTS, j] = row_dot(columns, unsigned(j), by_row[_RESIDUALS, :n])
     for i in range(n if settings.binomial else 0):
         columns[len(sample.columns), i] = 1.0
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import in_place, inlined, summing
-from ddml_py.lasso.sweep import Descent, Penalty, gradient, sweep
+from ddml_py.lasso.sweep import Descent, Penalty, gradient, sweep, unsigned
 
 LARGEST_LOG_ODDS = math.log(1e9 - 1)
 _LEAST_VARIANCE = 1e-9
@@ -61,7 +61,7 @@ def measure_outside(descent: Descent, search: Search) -> None:
     """Bring `slopes` up to date."""
     for j in range(len(search.strong)):
         if not search.is_strong[j]:
-            search.slopes[j] = abs(gradient(descent, j))
+            search.slopes[j] = abs(gradient(descent, unsigned(j)))
 
 
 @inlined

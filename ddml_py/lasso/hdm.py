@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import kernel_in_place
-from ddml_py.lasso.sweep import Descent, Penalty, descent_on_columns, move, sweep
+from ddml_py.lasso.sweep import Descent, Penalty, descent_on_columns, move, sweep, unsigned
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
 from ddml_py.parallel import checkpoint
@@ -211,7 +211,7 @@ def _shoot(descent: Descent, penalties: FloatArray, visit: IntArray, fresh: bool
     for j in range(len(penalties) if fresh else 0):
         start, descent.coefficients[j] = descent.coefficients[j], 0.0
         if start != 0.0:
-            move(descent, j, start)
+            move(descent, unsigned(j), start)
     penalty = Penalty(0.5, penalties, 0.0, penalties)
     for _ in range(sweeps):  # noqa: SIM110 (Numba has no generator expressions)
         if sweep(descent, penalty, visit, 0.0).total < _SWEEP_TOLERANCE:

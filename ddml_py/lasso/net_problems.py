@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray, IntArray
+from ddml_py.arrays import BoolArray, FloatArray, IntArray, aligned_zeros
 from ddml_py.linear.blocks import Terms
 from ddml_py.parallel import checkpoint
 
@@ -84,20 +84,20 @@ class ProblemsOnProducts(Problems):
     """Any number of problems with the same sizes."""
 
     def __init__(self, samples: Samples, standardize: bool) -> None:
-        from ddml_py.lasso.elastic_net import aligned_zeros
-        from ddml_py.lasso.sweep import LEAST_TO_DEFER, descent_on_gram
+        from ddml_py.lasso.sweep import descent_on_gram
 
         self._sums = sums = _fold_products(samples)
         moments = np.array([sums[:, :, 0], sums.diagonal(0, 2, 3), sums[:, :, -1]])
         super().__init__(samples.sizes, moments, standardize)
         p = len(samples.columns)
-        width = max(p, 1) if p < LEAST_TO_DEFER else p + -p % 8  # Every row starts on a cache line.
+        width = max(p + -p % 8, 8)  # Every row starts on a cache line.
         self._descent = descent_on_gram(aligned_zeros(width**2).reshape(width, width), np.zeros(width))
 
     def _solve(
         self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]
     ) -> Solved:
-        from ddml_py.lasso.elastic_net import paths_on_products, start_search
+        from ddml_py.lasso.elastic_net import start_search
+        from ddml_py.lasso.net_paths import paths_on_products
 
         count, _, _, terms = self._sums.shape
         search = start_search(len(self._descent.gram), *limits)
@@ -113,7 +113,6 @@ class ProblemsOnProducts(Problems):
 
 def _fold_products(samples: Samples) -> FloatArray:
     """By job and fold, the cross-products of the constant, the columns and the target."""
-    from ddml_py.lasso.elastic_net import aligned_zeros
     from ddml_py.lasso.fold_products import TILE, add_fold_products
 
     columns, target, weights, rows, sizes, pivots = samples
@@ -161,7 +160,8 @@ class ProblemOnRows(Problems):
     def _solve(
         self, held_out: int, scales: FloatArray, rows: int, levels: FloatArray, limits: tuple[float, int]
     ) -> Solved:
-        from ddml_py.lasso.elastic_net import aligned_zeros, path_on_rows, start_search
+        from ddml_py.lasso.elastic_net import start_search
+        from ddml_py.lasso.net_paths import path_on_rows
         from ddml_py.lasso.sweep import descent_on_columns
 
         values = aligned_zeros(len(self._folds[0]) * (rows + -rows % 8)).reshape(len(self._folds[0]), -1)

@@ -2,7 +2,7 @@
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import kernel
-from ddml_py.lasso.sweep import row_dot
+from ddml_py.lasso.sweep import row_dot, unsigned
 
 
 @kernel
@@ -20,4 +20,4 @@ def score_squares(
         else:
             for i in range(len(residuals)):
                 sums[i] = columns[j, i] * residuals[i]
-        squares[j] = row_dot(as_row, 0, sums)
+        squares[j] = row_dot(as_row, unsigned(0), sums)

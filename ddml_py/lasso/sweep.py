@@ -8,15 +8,16 @@ Arrays are writable, in row order, and float64, int64 or bool: any other kind wo
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import folded, in_place, summing
+from ddml_py.lasso.lanes import subtract_rows
 
-LEAST_TO_DEFER = 16
-"""With fewer columns, a sweep applies each move at once."""
+unsigned: Any = np.uint64
+"""For the index of a column. No code is spent on negative values, and each helper compiles for one type."""
 
 
 class Descent(NamedTuple):
@@ -91,7 +92,7 @@ def row_dot(matrix: FloatArray, row: int, vector: FloatArray) -> float:
 def _fill(gram: FloatArray, filled: BoolArray, columns: FloatArray, j: int) -> None:
     column = columns[j]
     for k in range(len(filled)):
-        gram[j, k] = gram[k, j] if filled[k] else row_dot(columns, k, column)
+        gram[j, k] = gram[k, j] if filled[k] else row_dot(columns, unsigned(k), column)
     filled[j] = True
 
 
@@ -110,64 +111,81 @@ def move(descent: Descent, j: int, value: float) -> None:
     if len(gram):
         if not filled[j]:
             _fill(gram, filled, columns, j)
-        for k in range(len(tracked)):
-            tracked[k] -= step * gram[j, k]
+        subtract_rows(tracked, (gram[j],), (step,))
     elif len(weights):
         for i in range(len(tracked)):
             tracked[i] -= step * weights[i] * columns[j, i]
     else:
-        for i in range(len(tracked)):
-            tracked[i] -= step * columns[j, i]
+        subtract_rows(tracked, (columns[j],), (step,))
 
 
 @folded
-def _track_four(descent: Descent, moved: tuple[np.uint64, ...], steps: tuple[float, ...]) -> None:
-    gram, tracked = descent.gram, descent.tracked
-    (a, b, c, d), (sa, sb, sc, sd) = moved, steps
-    for k in range(len(tracked)):
-        tracked[k] = tracked[k] - sa * gram[a, k] - sb * gram[b, k] - sc * gram[c, k] - sd * gram[d, k]
+def _minimum(descent: Descent, penalty: Penalty, j: int, slope: float) -> float:
+    """The best value of one coefficient, given its gradient."""
+    curvature, old = descent.curvature[j], descent.coefficients[j]
+    pull, bound = slope + curvature * old, penalty.l1 * penalty.l1_loadings[j]
+    if not abs(pull) > bound:
+        return 0.0
+    # The reciprocal need not wait for the last move, as a division would.
+    return (pull - math.copysign(bound, pull)) * (1.0 / (curvature + penalty.l2 * penalty.l2_loadings[j]))
+
+
+@folded
+def _with_step(change: Change, descent: Descent, j: int, slope: float, step: float) -> Change:
+    curvature = descent.curvature[j]
+    return Change(
+        max(change.largest, abs(step)),
+        change.total + abs(step) * descent.scales[j],
+        max(change.largest_squared, curvature * step * step),
+        change.rss - step * (2.0 * slope - step * curvature),
+    )
+
+
+@folded
+def update_on_rows(descent: Descent, penalty: Penalty, j: int, change: Change) -> Change:
+    """Minimise over one column, and add its move to `change`."""
+    slope = row_dot(descent.columns, j, descent.tracked)
+    old, new = descent.coefficients[j], _minimum(descent, penalty, j, slope)
+    if new == old or descent.curvature[j] == 0.0:
+        return change
+    move(descent, j, new)
+    return _with_step(change, descent, j, slope, new - old)
+
+
+@folded
+def sweep_on_gram(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Change:
+    """`sweep`, for a driver that always has a Gram matrix."""
+    gram, filled, columns, _, _, _, tracked, coefficients = descent
+    change = Change(0.0, 0.0, 0.0, rss)
+    # Up to three moves wait for a fourth, so that `tracked` is read and written a quarter as often.
+    sa = sb = sc = 0.0
+    a = b = c = descent.curvature  # Any finite row will do for a step of 0.
+    for position in range(len(visit)):
+        j = unsigned(visit[position])
+        slope = tracked[j] - sa * a[j] - sb * b[j] - sc * c[j]
+        old, new = coefficients[j], _minimum(descent, penalty, j, slope)
+        if new == old or descent.curvature[j] == 0.0:
+            continue
+        step, coefficients[j] = new - old, new
+        change = _with_step(change, descent, j, slope, step)
+        if not filled[j]:
+            _fill(gram, filled, columns, j)
+        if sa == 0.0:
+            a, b, c, sa, sb, sc = b, c, gram[j], sb, sc, step
+        else:
+            subtract_rows(tracked, (a, b, c, gram[j]), (sa, sb, sc, step))
+            sa = sb = sc = 0.0
+    if sc != 0.0:
+        subtract_rows(tracked, (a, b, c), (sa, sb, sc))
+    return change
 
 
 @folded
 def sweep(descent: Descent, penalty: Penalty, visit: IntArray, rss: float) -> Change:
     """Minimise over each column of `visit` in turn. `rss` is only carried on, and may be anything."""
-    gram = descent.gram
-    largest = total = largest_squared = 0.0
-    # Up to three moves wait for a fourth, so that `tracked` is read and written a quarter as often.
-    waiting, sa, sb, sc = 0, 0.0, 0.0, 0.0
-    a = b = c = np.uint64(0)
+    if len(descent.gram):
+        return sweep_on_gram(descent, penalty, visit, rss)
+    change = Change(0.0, 0.0, 0.0, rss)
     for position in range(len(visit)):
-        column = visit[position]
-        j = np.uint64(column)  # Unsigned, so that no code is spent on negative indices.
-        curvature, old = descent.curvature[j], descent.coefficients[j]
-        if curvature == 0.0:
-            continue
-        slope = gradient(descent, column)
-        if waiting:
-            slope = slope - sa * gram[a, j] - sb * gram[b, j] - sc * gram[c, j]
-        pull = slope + curvature * old
-        excess, new = abs(pull) - penalty.l1 * penalty.l1_loadings[j], 0.0
-        if excess > 0.0:
-            # The reciprocal need not wait for the last move, as a division would.
-            new = math.copysign(excess, pull) * (1.0 / (curvature + penalty.l2 * penalty.l2_loadings[j]))
-        if new == old:
-            continue
-        step = new - old
-        rss -= step * (2.0 * slope - step * curvature)
-        largest = max(largest, abs(step))
-        total += abs(step) * descent.scales[j]
-        largest_squared = max(largest_squared, curvature * step * step)
-        if len(gram) < LEAST_TO_DEFER or not descent.filled[j]:
-            move(descent, column, new)
-            continue
-        descent.coefficients[j] = new
-        if waiting == 3:
-            _track_four(descent, (a, b, c, j), (sa, sb, sc, step))
-        elif waiting:
-            a, b, c, sa, sb, sc = b, c, j, sb, sc, step
-        else:
-            a, b, c, sa, sb, sc = j, j, j, 0.0, 0.0, step
-        waiting = (waiting + 1) & 3
-    if waiting:
-        _track_four(descent, (a, b, c, c), (sa, sb, sc, 0.0))
-    return Change(largest, total, largest_squared, rss)
+        change = update_on_rows(descent, penalty, unsigned(visit[position]), change)
+    return change
