@@ -5,13 +5,21 @@ import numpy as np
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.streams.stream import Stream
 
+_MOST_COMPARED = 32
+
 
 def quantile_groups(draws: FloatArray, count: int) -> IntArray:
     """Equal-sized groups by value, at the cut points of Stata's `egen cut, group()`."""
     ordered = np.sort(draws)
     above, remainder = np.divmod(draws.size * np.arange(1, count), count)
     cuts = np.where(remainder == 0, (ordered[above - 1] + ordered[above]) / 2, ordered[above])
-    return np.searchsorted(cuts, draws, side="right")
+    if count > _MOST_COMPARED:
+        return np.searchsorted(cuts, draws, side="right")
+    # A search mispredicts a branch for every draw, which takes as long as many vectorised comparisons.
+    groups = np.zeros(draws.size, np.uint8)
+    for cut in cuts:
+        groups += (draws >= cut).view(np.uint8)
+    return groups.astype(np.int64)
 
 
 def stata_folds(stream: Stream, size: int, count: int) -> IntArray:

@@ -42,27 +42,37 @@ def _twist64(state: State64) -> None:
 
 
 @inlined
-def next64(state: State64) -> np.uint64:
-    if state[WORDS64] == u64(WORDS64):
-        _twist64(state)
-    word = state[state[WORDS64]]
-    state[WORDS64] += u64(1)
+def _tempered64(word: np.uint64) -> np.uint64:
     word ^= (word >> u64(29)) & u64(0x5555555555555555)
     word ^= (word << u64(17)) & u64(0x71D67FFFEDA60000)
     word ^= (word << u64(37)) & u64(0xFFF7EEE000000000)
     return word ^ (word >> u64(43))
 
 
+@inlined
+def next64(state: State64) -> np.uint64:
+    if state[WORDS64] == u64(WORDS64):
+        _twist64(state)
+    word = state[state[WORDS64]]
+    state[WORDS64] += u64(1)
+    return _tempered64(word)
+
+
 @kernel
 def stata_uniforms(state: State64, skipped: int, out: FloatArray) -> None:
     """Pass over `skipped` draws without computing them, then fill `out`."""
-    position = np.int64(state[WORDS64]) + skipped
-    while position > WORDS64:
+    position, done = int(np.int64(state[WORDS64])) + skipped, 0
+    while True:
+        # All the words at hand in one loop, which is vectorised.
+        count = max(min(WORDS64 - position, out.size - done), 0)
+        for i in range(count):
+            out[u64(done + i)] = np.int64(_tempered64(state[u64(position + i)]) >> u64(11)) * 2.0**-53
+        position, done = position + count, done + count
+        if done == out.size and position <= WORDS64:
+            break
         _twist64(state)
         position -= WORDS64
     state[WORDS64] = position
-    for i in range(out.size):
-        out[i] = np.int64(next64(state) >> u64(11)) * 2.0**-53
 
 
 @inlined
