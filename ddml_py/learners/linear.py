@@ -10,7 +10,7 @@ import numpy as np
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.errors import DataError, check_choice
 from ddml_py.learners.base import Controls, Job, Partition, Prediction
-from ddml_py.linear.blocks import Blocks, Terms, by_fold
+from ddml_py.linear.blocks import GATHERED_VALUES, Blocks, Terms, by_fold
 from ddml_py.linear.ladder import Factor, Ladder, Targets
 from ddml_py.linear.logit import EPSILON, MAXIMUM_LIKELIHOOD, R_GLM, Stopping, fit_logit, probabilities
 from ddml_py.linear.partialling import Partialling
@@ -142,7 +142,7 @@ class _RecentSplits:
 
     def __init__(self, values: FloatArray, weights: FloatArray | None, folds: int) -> None:
         n, p = values.shape
-        size = 2 * folds * (p + 1) ** 2 + n + min(n * (p + 1), 2**20)
+        size = 2 * folds * (p + 1) ** 2 + n + min(n * (p + 1), GATHERED_VALUES)
         self._split = lru_cache(max(2, SHARED_VALUES // size))(partial(_Split, values, weights))
         self._lock = threading.Lock()
 

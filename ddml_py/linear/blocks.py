@@ -12,6 +12,8 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.parallel import checkpoint
 
 BLOCK_VALUES = 2**19
+GATHERED_VALUES = 2**22
+"""Blocks with up to this many values in all are gathered only once, unless the caller sets another limit."""
 PIVOT_SAMPLE = 63
 
 
@@ -47,9 +49,8 @@ class Terms:
         """The terms at `rows`, along a new first axis."""
         values = np.empty((len(self), rows.size))
         columns = values[self.constant :]
-        self.columns.take(
-            rows.ravel(), axis=1, out=columns, mode="clip"
-        )  # The default writes through a copy.
+        # The default mode writes through a copy.
+        self.columns.take(rows.ravel(), axis=1, out=columns, mode="clip")
         if self.constant:
             values[0] = 1.0
             columns -= self.pivot[:, None]
@@ -83,7 +84,7 @@ class Blocks:
         rows: IntArray,
         sizes: list[int],
         weights: FloatArray | None = None,
-        kept_values: int = 2**20,
+        kept_values: int = GATHERED_VALUES,
     ) -> None:
         """`rows` lists each fold's rows in turn. Up to `kept_values` values are gathered only once."""
         self.terms, self.rows, self.sizes, self.weights = terms, rows, sizes, weights
@@ -131,6 +132,7 @@ class Total:
 
     MAX_STRIPES = 8
     MIN_BLOCKS = 8
+    """In each stripe beyond the second, since every stripe holds a sum of its own."""
 
     def __init__(
         self,
@@ -138,7 +140,7 @@ class Total:
         measure: Callable[[int], FloatArray],
         combine: Callable[[FloatArray, FloatArray], FloatArray] = np.add,
     ) -> None:
-        stripes = max(1, min(self.MAX_STRIPES, count // self.MIN_BLOCKS))
+        stripes = min(max(count // self.MIN_BLOCKS, 2), self.MAX_STRIPES, count)
         self._blocks = [range(count * s // stripes, count * (s + 1) // stripes) for s in range(stripes)]
         self._measure, self._combine = measure, combine
         self._unclaimed = iter(range(stripes))

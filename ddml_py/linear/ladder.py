@@ -84,10 +84,10 @@ class Ladder:
         if factor is None:
             coefficients, factor = self._solve_by_qr(_others(targets.triangles, held_out))
         else:
-            coefficients = factor.solve_normal(_others(targets.products, held_out).sum(axis=0))
+            coefficients = factor.solve_normal(_added(targets.products, held_out))
             if factor.condition > PLAIN_CONDITION:
                 left = targets.residual_products(coefficients)
-                coefficients = coefficients + factor.solve_normal(_others(left, held_out).sum(axis=0))
+                coefficients = coefficients + factor.solve_normal(_added(left, held_out))
         if self.terms.constant:
             coefficients[:, 0] += targets.pivot
         return coefficients, factor
@@ -99,7 +99,7 @@ class Ladder:
         """The constant is a term like any other, so the condition also shows what centring cancels."""
         if len(self.terms) > self._training_rows(held_out):
             return None
-        gram = _others(self._grams, held_out).sum(axis=0)
+        gram = _added(self._grams, held_out)
         norms = np.sqrt(gram.diagonal())
         kept = norms > 0
         rank = np.count_nonzero(kept)
@@ -108,8 +108,9 @@ class Ladder:
         if rank < len(kept):
             gram, norms = gram[kept][:, kept], norms[kept]
         gram /= norms * norms[:, None]
-        triangle, failed = lapack.dpotrf(gram)
-        reciprocal = 0.0 if failed else lapack.dpocon(triangle, lapack.dlange("1", gram))[0]
+        size = lapack.dlange("1", gram.T)  # It is symmetric, and LAPACK would copy a matrix in row order.
+        triangle, failed = lapack.dpotrf(gram.T, overwrite_a=True)
+        reciprocal = 0.0 if failed else lapack.dpocon(triangle, size)[0]
         if not reciprocal * REFINED_CONDITION >= 1.0:
             return None
         triangle *= norms
@@ -120,9 +121,9 @@ class Ladder:
                 return None
         return Factor(kept, triangle, np.zeros((rank, len(kept) - rank)), 1.0 / reciprocal)
 
-    def _solve_by_qr(self, triangles: FloatArray) -> tuple[FloatArray, Factor]:
+    def _solve_by_qr(self, triangles: list[FloatArray]) -> tuple[FloatArray, Factor]:
         terms = len(self.terms)
-        whole = _triangle(np.concatenate(list(triangles)))
+        whole = _triangle(np.concatenate(triangles))
         kept, turned = keep_in_order(whole, self._floors(whole[:, :terms]))
         factor = Factor(kept, turned[:, :terms][:, kept], turned[:, :terms][:, ~kept], np.inf)
         return factor.solve_turned(turned[:, terms:]), factor
@@ -146,9 +147,13 @@ def _norms(matrix: FloatArray) -> FloatArray:
     return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
 
 
-def _others(total: Total, held_out: int) -> FloatArray:
+def _others(total: Total, held_out: int) -> list[FloatArray]:
+    return [part for fold, part in enumerate(total.value()) if fold != held_out]
+
+
+def _added(total: Total, held_out: int) -> FloatArray:
     by_fold = total.value()
-    return by_fold if held_out < 0 else np.concatenate((by_fold[:held_out], by_fold[held_out + 1 :]))
+    return by_fold.sum(axis=0, where=(np.arange(len(by_fold)) != held_out)[:, None, None])
 
 
 def _gram(blocks: Blocks, index: int) -> FloatArray:
