@@ -15,7 +15,10 @@ LANES = 8
 
 
 def _subtract_rows(typing_context: Any, vector: Any, rows: Any, steps: Any) -> Any:
-    """`vector -= step * row` for tuples of rows and steps, in one pass. The arrays must be contiguous."""
+    """`vector -= step * row` for tuples of rows and steps, in one pass. The arrays are contiguous floats."""
+
+    if any((kind.dtype, kind.ndim, kind.layout) != (types.float64, 1, "C") for kind in (vector, *rows)):
+        return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         out = context.make_array(vector)(context, builder, arguments[0])

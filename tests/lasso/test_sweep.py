@@ -45,3 +45,21 @@ def test_a_sweep_visits_the_given_columns_and_measures_their_change(problem):
     assert list(np.flatnonzero(moved)) == [1, 3]
     expected = moved.max(), moved @ np.arange(19.0), (descent.curvature * moved**2).max()
     assert change[:3] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("p", [1, 3, 7, 8, 9, 16, 37])
+@pytest.mark.parametrize("mode", ["gram", "lazy", "rows"])
+def test_every_move_is_that_of_plain_coordinate_descent(p, mode):
+    generator = np.random.default_rng(p)
+    x = generator.normal(size=(p + 5, p)) + generator.normal(size=(p + 5, 1))
+    y, visit, expected = generator.normal(size=p + 5), generator.permutation(p), np.zeros(p)
+    for j in np.tile(visit, 3):
+        pull = x[:, j] @ (y - x @ expected + x[:, j] * expected[j])
+        expected[j] = np.sign(pull) * max(abs(pull) - 1.0, 0.0) / (x[:, j] @ x[:, j] + 0.5)
+    descent = descent_on_columns(x.T, y, keep_products=mode == "lazy")
+    if mode == "gram":
+        descent = descent_on_gram(x.T @ x, x.T @ y)
+    sweep_often(descent, Penalty(1.0, np.ones(p), 0.5, np.ones(p)), visit, 0.0, 3)
+    residuals = y - x @ expected
+    np.testing.assert_allclose(descent.coefficients, expected, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(descent.tracked, residuals if mode == "rows" else residuals @ x, atol=1e-12)
