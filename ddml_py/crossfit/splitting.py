@@ -12,7 +12,7 @@ from ddml_py.data.groups import encode
 from ddml_py.data.sample import Sample
 from ddml_py.dialects import Draws
 from ddml_py.errors import DataError, OptionError
-from ddml_py.learners.spec import MAX_FOLDS
+from ddml_py.learners.spec import MAX_FOLDS, is_unseeded_splitter
 from ddml_py.streams.folds import quantile_groups, r_folds, rank_groups, stata_folds
 from ddml_py.streams.stream import Stream
 
@@ -45,11 +45,8 @@ class Splitter:
         outer = np.empty(self.size, np.int64)
         for rows in self._strata():
             outer[rows] = self._outer(stream, rows, first)
-        return (
-            self.completed(stream, Folds(outer, self.kfolds))
-            if self.draws.inner_folds_first
-            else Folds(outer, self.kfolds)
-        )
+        folds = Folds(outer, self.kfolds)
+        return self.completed(stream, folds) if self.draws.inner_folds_first else folds
 
     def completed(self, stream: Stream, folds: Folds) -> Folds:
         """The folds with inner ones, which R draws whether or not they are used."""
@@ -97,8 +94,8 @@ def folds_by_rank(draws: FloatArray, count: int, clusters: IntArray | None) -> I
 
 
 def seeded(splitter: Any, stream: Stream) -> Any:
-    """A splitter that would shuffle by NumPy's global state, with a seed from the stream in its place."""
-    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+    """The splitter, with a seed from the stream if it needs one."""
+    if is_unseeded_splitter(splitter):
         splitter = copy.copy(splitter)
         splitter.random_state = np.random.RandomState(int(stream.uniforms(1)[0] * 2**32))
     return splitter

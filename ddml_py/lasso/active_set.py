@@ -49,9 +49,8 @@ def _append(factor: FloatArray, members: IntArray, count: int, gram: FloatArray,
         row[a] = gram[j, members[a]]
     _forward(factor, row, count)
     floor = DAMPING * gram[j, j]
-    row[count] = math.sqrt(
-        max(gram[j, j] + ridge + floor - row_dot(factor, unsigned(count), row[:count]), floor)
-    )
+    explained = row_dot(factor, unsigned(count), row[:count])
+    row[count] = math.sqrt(max(gram[j, j] + ridge + floor - explained, floor))
 
 
 @in_place

@@ -1,7 +1,6 @@
 """`rlasso` as R's hdm computes it. Columns are never scaled and the limits are absolute, so units matter."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from scipy.special import ndtri
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
 from ddml_py.jit import kernel_in_place
+from ddml_py.lasso.loadings import normal_batches
 from ddml_py.lasso.sweep import Descent, Penalty, descent_on_columns, move, sweep, unsigned
 from ddml_py.linear.collinearity import R_LM
 from ddml_py.linear.least_squares import least_squares
@@ -24,7 +24,6 @@ _MOST_SWEEPS = 999
 _SWEEP_TOLERANCE = 1e-5
 _TELLING_SHARE = 0.02
 """A column matters if its standardised coefficient is above this."""
-_CELLS_AT_ONCE = 2**21
 _CELLS_IN_ONE_CALL = 2**29
 
 
@@ -175,15 +174,8 @@ def _level(
 
 def largest_sums(terms: FloatArray, stream: Stream, count: int) -> FloatArray:
     """For each of `count` vectors of normals, the largest absolute product with a row of `terms`."""
-
-    def batches() -> Iterator[FloatArray]:
-        n, step = terms.shape[1], max(1, _CELLS_AT_ONCE // max(terms.shape))
-        for done in range(0, count, step):
-            checkpoint()
-            draws = stream.normals(min(step, count - done) * n).reshape(-1, n)
-            yield np.abs(terms @ draws.T).max(axis=0, initial=0.0)
-
-    return np.concatenate(list(batches()))
+    batches = normal_batches(stream, count, terms.T)
+    return np.concatenate([np.abs(terms @ draws.T).max(axis=0, initial=0.0) for draws in batches])
 
 
 def _lasso(

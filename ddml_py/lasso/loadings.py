@@ -1,5 +1,6 @@
 """How large the scores x'v can be by chance: penalty loadings, simulated maxima, the sup-score test."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.lasso.problem import Candidates
 from ddml_py.linear.partialling import column_squares
 from ddml_py.linear.sandwich import crossed, sum_by
+from ddml_py.parallel import checkpoint
 from ddml_py.streams.stream import Stream
 
 _SIMULATED_CELLS = 2**22
@@ -95,15 +97,21 @@ def ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
+def normal_batches(stream: Stream, count: int, scores: FloatArray) -> Iterator[FloatArray]:
+    """`count` rows of normals to multiply `scores` by, as many at a time as suit the memory."""
+    step = max(1, _SIMULATED_CELLS // max(scores.shape))
+    for done in range(0, count, step):
+        checkpoint()
+        yield stream.normals(min(step, count - done) * len(scores)).reshape(-1, len(scores))
+
+
 def simulated_maxima(scores: FloatArray, draws: int, stream: Stream, pivotal: bool = False) -> FloatArray:
     """Draws of max_j |sum_i g_i scores_ij| for standard normal g, which `pivotal` scales to mean square 1."""
     units = len(scores)
     if units > scores.shape[1]:  # A square factor has the same distribution and needs fewer draws.
         scores = np.asarray(np.linalg.qr(scores, mode="r"))
-    step = max(1, _SIMULATED_CELLS // max(scores.shape))
     maxima = []
-    for start in range(0, draws, step):
-        normals = stream.normals(min(step, draws - start) * len(scores)).reshape(-1, len(scores))
+    for normals in normal_batches(stream, draws, scores):
         sizes = np.sqrt((column_squares(normals.T) + units - len(scores)) / units) if pivotal else 1.0
         maxima.append(np.abs(normals @ scores).max(axis=1) / sizes)
     return np.concatenate(maxima)

@@ -102,11 +102,8 @@ class ProblemsOnProducts(Problems):
         count, _, _, terms = self._sums.shape
         search = start_search(len(self._descent.gram), *limits)
         scratch = self._descent._replace(tracked=search.slopes), search, np.empty((2, terms))
-        fits, errors, converged = (
-            np.empty((count, terms)),
-            np.empty(levels.shape[:2]),
-            np.empty(count, np.bool_),
-        )
+        fits, errors = np.empty((count, terms)), np.empty(levels.shape[:2])
+        converged = np.empty(count, np.bool_)
         paths_on_products(self._sums, held_out, scales, rows, levels, *scratch, fits, errors, converged)
         return Solved(errors, fits[:, :-1], converged)
 
@@ -125,10 +122,8 @@ def _fold_products(samples: Samples) -> FloatArray:
         if done < size
     ]
     height, depth = terms + -terms % TILE, min(max(sizes), BLOCK_ROWS) // 8 * 8 + 8
-    block, sums = (
-        aligned_zeros(height * depth).reshape(height, depth),
-        np.zeros((len(rows), len(sizes), terms, terms)),
-    )
+    block = aligned_zeros(height * depth).reshape(height, depth)
+    sums = np.zeros((len(rows), len(sizes), terms, terms))
     data = _read_only(columns), _read_only(target), _read_only(np.empty(0) if weights is None else weights)
     step = max(PRODUCTS_PER_CALL // (BLOCK_ROWS * height**2), 1)
     for start in range(0, len(spans), step):

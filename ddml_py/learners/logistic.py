@@ -12,7 +12,7 @@ from ddml_py.lasso.logistic_net import MAX_STEPS, LogisticNet
 from ddml_py.lasso.net_problems import variances
 from ddml_py.learners.base import Controls, Job, Prediction
 from ddml_py.learners.linear import KEPT_VALUES
-from ddml_py.learners.penalised import MAX_FOLDS, MAX_GRID, check_enough_rows, given_folds
+from ddml_py.learners.penalised import MAX_FOLDS, MAX_GRID, check_enough_rows, checked_ratios, given_folds
 from ddml_py.linear.blocks import Blocks, Terms
 from ddml_py.linear.logit import Likelihood, probabilities
 from ddml_py.options import check_count, check_flags, check_number, checked_numbers
@@ -49,8 +49,7 @@ class LogisticCV:
     standardize: bool = True
 
     def __post_init__(self) -> None:
-        ratios = checked_numbers("l1_ratio", self.l1_ratio, 0, 1)
-        object.__setattr__(self, "l1_ratio", ratios if len(ratios) > 1 else ratios[0])
+        object.__setattr__(self, "l1_ratio", checked_ratios(self.l1_ratio))
         if isinstance(self.Cs, Integral):
             check_count("Cs", self.Cs, 1, MAX_GRID)
         else:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ddml_py.arrays import FloatArray
 from ddml_py.learners.base import Controls, Job, Method, Prediction
+from ddml_py.learners.spec import is_unseeded_splitter
 from ddml_py.learners.trees.scaling import as_float32, target_units
 
 _STEPS = {
@@ -78,7 +79,7 @@ class Outside:
                 settings[key] = 1
             elif name == "cv" and job.cv_folds is not None:
                 settings[key] = model_selection.PredefinedSplit(job.cv_folds)
-            elif name == "cv" and _is_unseeded_splitter(value):
+            elif name == "cv" and is_unseeded_splitter(value):
                 settings[key] = copy.copy(value)
                 settings[key].random_state = job.seed
         return settings
@@ -130,11 +131,7 @@ def parameters_named(estimator: Any, name: str) -> list[Any]:
 
 def needs_seed(estimator: Any) -> bool:
     unseeded = any(value is None for value in parameters_named(estimator, "random_state"))
-    return unseeded or any(map(_is_unseeded_splitter, parameters_named(estimator, "cv")))
-
-
-def _is_unseeded_splitter(value: Any) -> bool:
-    return getattr(value, "random_state", 0) is None and getattr(value, "shuffle", True)
+    return unseeded or any(map(is_unseeded_splitter, parameters_named(estimator, "cv")))
 
 
 def _convergence_notes(estimator: Any) -> tuple[str, ...]:

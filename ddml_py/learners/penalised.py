@@ -24,6 +24,12 @@ PRODUCT_VALUES = 2**24
 """Cross-products may take this many numbers, or four times as many as the training rows."""
 
 
+def checked_ratios(given: float | tuple[float, ...]) -> float | tuple[float, ...]:
+    """`l1_ratio` as one number, or as a tuple of several."""
+    ratios = checked_numbers("l1_ratio", given, 0, 1)
+    return ratios if len(ratios) > 1 else ratios[0]
+
+
 def check_enough_rows(rows: int, folds: int) -> None:
     if rows < folds:
         raise DataError(
@@ -56,11 +62,10 @@ class ElasticNetCV:
     standardize: bool = True
 
     def __post_init__(self) -> None:
-        ratios = checked_numbers("l1_ratio", self.l1_ratio, 0, 1)
-        object.__setattr__(self, "l1_ratio", ratios if len(ratios) > 1 else ratios[0])
+        object.__setattr__(self, "l1_ratio", checked_ratios(self.l1_ratio))
         if isinstance(self.alphas, Integral):
             check_count("alphas", self.alphas, 1, MAX_GRID)
-            if min(ratios) == 0:
+            if np.min(self.l1_ratio) == 0:
                 raise OptionError(
                     "l1_ratio=0 has no grid of its own. List the penalties, as in alphas=[0.1, 1, 10]."
                 )
@@ -112,15 +117,14 @@ class ElasticNetCV:
             rows, sizes = given_folds(jobs[0])
             return rows[None], sizes
         from ddml_py.lasso.fold_products import shuffle_into_folds
+        from ddml_py.streams.twister import WORDS32
 
         n = len(jobs[0].train)
         check_enough_rows(n, self.cv)
         sizes = [n // self.cv + (k < n % self.cv) for k in range(self.cv)]
-        rows, seeds = (
-            np.array([job.train for job in jobs], np.int64),
-            np.array([job.seed for job in jobs], np.int64),
-        )
-        scratch = np.empty(625, np.uint32), np.empty(n, np.int64), np.empty(n, np.uint16)
+        rows = np.array([job.train for job in jobs], np.int64)
+        seeds = np.array([job.seed for job in jobs], np.int64)
+        scratch = np.empty(WORDS32 + 1, np.uint32), np.empty(n, np.int64), np.empty(n, np.uint16)
         shuffle_into_folds(rows, seeds, *scratch, np.empty(self.cv, np.int64))
         return rows, sizes
 

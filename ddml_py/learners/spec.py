@@ -142,6 +142,11 @@ def as_list(learners: Any) -> list[Any]:
     return listed
 
 
+def is_unseeded_splitter(value: Any) -> bool:
+    """Whether it is a scikit-learn splitter that would shuffle by NumPy's global state."""
+    return getattr(value, "random_state", 0) is None and getattr(value, "shuffle", True)
+
+
 def _items(x: str | Sequence[str] | None) -> Items | None:
     return x if x is None or isinstance(x, str) else tuple(x)
 
