@@ -103,11 +103,11 @@ def _is_settled(coefficients: FloatArray, change: float, tol: float) -> bool:
 
 
 @in_place
-def _settle_on_gram(descent: Descent, penalty: Penalty, search: Search, count: int, most: int) -> int:
+def _settle_on_gram(descent: Descent, penalty: Penalty, visit: IntArray, tol: float, most: int) -> int:
     """Sweep until the changes are small beside the coefficients, or `most` times. Returns how often."""
     for done in range(1, most + 1):
-        change = sweep_on_gram(descent, penalty, search.active[:count], 0.0)
-        if _is_settled(descent.coefficients, change.largest, search.tol):
+        change = sweep_on_gram(descent, penalty, visit, 0.0)
+        if _is_settled(descent.coefficients, change.largest, tol):
             return done
     return most
 
@@ -172,7 +172,7 @@ def descend(
         before, count = count, _screen(descent, search, l1, l2, gap, steepest) if l1 > 0.0 else count
         moved = count < before and _drop_screened(descent, search)
         if slack is None:
-            left -= _settle_on_gram(descent, penalty, search, count, left)
+            left -= _settle_on_gram(descent, penalty, active[:count], tol, left)
         else:
             if moved:
                 _measure_slopes(descent, slopes)
