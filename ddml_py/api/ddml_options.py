@@ -38,6 +38,10 @@ ESTIMATE_OPTIONS = (
     "rows",
     "predictions",
 )
+_STUMPS = LearnerSpec(
+    "gradboost", label="stumps", options={"max_depth": 1, "n_estimators": 300, "learning_rate": 0.2}
+)
+"""Absorbing leaves less variation to learn from, and an additive fit needs the least."""
 
 
 def build_plan(formula: Formula, options: Options) -> Plan:
@@ -240,12 +244,13 @@ def _with_learners(plan: Plan, learners: Any) -> Plan:
     return replace(plan, learners=_learners(given, plan), larger_sample_learners=left)
 
 
-def _larger_sample_defaults(plan: Plan) -> dict[str, tuple[str, ...]]:
+def _larger_sample_defaults(plan: Plan) -> dict[str, tuple[str | LearnerSpec, ...]]:
     defaults = plan.dialect.defaults
     if not defaults.larger_sample_learners:
         return {}
     roles = "ydz" if plan.formula.endogenous and plan.model != "fiv" else "yd"
-    names = dict.fromkeys(roles, defaults.learners + defaults.larger_sample_learners)
+    stumps = (_STUMPS,) if plan.formula.effects else ()
+    names = dict.fromkeys(roles, (*defaults.learners, *defaults.larger_sample_learners, *stumps))
     return names | {roles[-1]: defaults.larger_sample_propensity} if MODELS[plan.model].interactive else names
 
 
