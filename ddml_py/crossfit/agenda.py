@@ -204,7 +204,7 @@ def _content_keys(requests: Sequence[Request]) -> list[Hashable]:
         return digests[id(array)]
 
     def key(request: Request) -> tuple[Any, ...]:
-        data = (request.controls.values, request.target, request.weights)
+        data = (request.controls.values, request.controls.groups, request.target, request.weights)
         rows = (request.partition.fold, request.predicted, request.cv_folds)
         return request.method, request.held_out, request.seed, request.inner, *map(digest, data + rows)
 

@@ -93,16 +93,19 @@ class Piped:
     method: Method
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
-        return [self._predict(controls.values, job) for job in jobs]
+        return [self._predict(controls, job) for job in jobs]
 
-    def _predict(self, values: FloatArray, job: Job) -> Prediction:
+    def _predict(self, controls: Controls, job: Job) -> Prediction:
+        values, groups = controls.values, controls.groups
         steps = pipeline.make_pipeline(*(base.clone(_STEPS[word]) for word in self.words))
         rows = np.concatenate([job.train, job.predict])
         columns = np.asfortranarray(steps.fit(values[job.train]).transform(values[rows]), dtype=np.float64)
         train, predict = np.split(np.arange(rows.size), [job.train.size])
         weights = None if job.weights is None else job.weights[rows]
-        inner = Job(job.target[rows], train, predict, job.seed, weights, job.cv_folds)
-        [prediction] = self.method.predict(Controls(columns), [inner])
+        inner = Job(job.target[rows], train, predict, job.seed, weights, job.cv_folds, inner=job.inner)
+        [prediction] = self.method.predict(
+            Controls(columns, None if groups is None else groups[rows]), [inner]
+        )
         return Prediction(prediction.values, prediction.notes)
 
 

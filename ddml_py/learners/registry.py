@@ -42,7 +42,7 @@ _SHARED_NAMES: dict[str, dict[str, Kernel]] = {"r": {"ols": ("linear.PseudoInver
 
 TREES = ("rf", "gradboost", "xgb", "xgboost", "lightgbm", "ranger")
 SCALED = ("lassocv", "ridgecv", "elasticcv", "lassoic", "logit")
-_TUNED = ("lassocv", "ridgecv", "elasticcv")
+TUNED = ("lassocv", "ridgecv", "elasticcv")
 _NO_CLASSIFIER = ("reg", "lassoic", "linsvm", "rlasso")
 _KERNEL_ONLY = ("reg", "rlasso", "glm", "glmnet", "ranger")
 _UNSEEDED = ("ols", "reg", "logit", "glm", "rlasso", "xgboost")
@@ -97,7 +97,7 @@ def resolve(spec: LearnerSpec, setting: Setting) -> Learner:
         method = _in_library(spec, setting, options)
         words = (*words, "stdscaler") if scaled else words
     draw = {"ranger": "ranger", "glmnet": "folds"}.get(spec.name, "" if spec.name in _UNSEEDED else "seed")
-    folds = options.get("cv", 5) if spec.name in _TUNED else getattr(method, "fold_count", 0)
+    folds = options.get("cv", 5) if spec.name in TUNED else getattr(method, "fold_count", 0)
     learner = Learner(method, draw, folds if isinstance(folds, int) else 0, seed, spec.name in TREES)
     return _behind_pipeline(learner, words)
 
@@ -106,7 +106,7 @@ def _on_kernel(spec: LearnerSpec, setting: Setting, options: dict[str, Any], sca
     """Our own kernel for the method, if it has one that covers the options."""
     classify, name = is_classifier(spec), spec.name
     table = _CLASSIFIERS if classify else _REGRESSORS | _SHARED_NAMES.get(setting.catalogue, {})
-    as_pystacked = (name == "logit" and setting.pystacked) or (name in _TUNED and not setting.log_loss)
+    as_pystacked = (name == "logit" and setting.pystacked) or (name in TUNED and not setting.log_loss)
     left_to_library = name in ("rf", "gradboost") and setting.engine == "sklearn"
     if name not in table or left_to_library or (classify and as_pystacked):
         return None
@@ -117,7 +117,7 @@ def _on_kernel(spec: LearnerSpec, setting: Setting, options: dict[str, Any], sca
     settings = {
         key: value for key, value in {"standardize": scaled, "cxx": setting.cxx}.items() if key in known
     }
-    if name not in _TUNED:
+    if name not in TUNED:
         settings.pop("standardize", None)
     if name in _KERNEL_ONLY or name == "ols":
         check_known(f"The learner {name}", options, known)
@@ -131,7 +131,7 @@ def _in_library(spec: LearnerSpec, setting: Setting, options: dict[str, Any]) ->
     from ddml_py.learners.outside import Outside
 
     classify = is_classifier(spec)
-    if classify and setting.log_loss and spec.name in _TUNED:
+    if classify and setting.log_loss and spec.name in TUNED:
         options = {"scoring": "neg_log_loss"} | options
     estimator = library_estimator(spec.name, classify, options)
     _require_weights(spec, estimator, setting)

@@ -302,3 +302,25 @@ def test_boosting_within_groups_beats_boosting_on_the_absorbed_target():
         for engine in ("fast", "sklearn")
     )
     assert within < plain / 4
+
+
+def test_the_lasso_finds_a_control_that_hardly_moves_within_groups():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"d": rng.normal(size=1000), "g": np.arange(1000) // 5})
+    data["x"] = rng.normal(size=1000) + 50 * rng.normal(size=200)[data.g]
+    data["w"] = rng.normal(size=1000)
+    data["y"] = data.x + data.w + rng.normal(size=1000)
+    ols, lasso = (ddml("y ~ d | x w | g", data, learners=name, reps=1) for name in ("ols", "lassocv"))
+    assert lasso.residuals()["y"].var() == pytest.approx(ols.residuals()["y"].var(), rel=0.02)
+    assert not any("sweeps" in note for note in lasso.estimates.notes)
+
+
+def test_the_default_under_fixed_effects_learns_an_additive_confounder_by_stumps():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(800, 4)), columns=["x1", "x2", "x3", "d"]).assign(
+        g=np.arange(800) // 4
+    )
+    data["y"] = np.sin(2 * data.x1) + data.x2.abs() + data.x3**2 + rng.normal(size=800)
+    weights = ddml("y ~ d | x* | g", data, kfolds=2, reps=1).stacking_weights()
+    assert weights.loc["y"].iloc[0].idxmax() == "stumps"
+    assert "stumps" not in ddml("y ~ d | x*", data, kfolds=2).stacking_weights()

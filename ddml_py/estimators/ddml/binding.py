@@ -10,7 +10,7 @@ from ddml_py.crossfit.records import Observed
 from ddml_py.errors import FormulaError
 from ddml_py.formula.design import Design
 from ddml_py.learners.base import Controls, Method
-from ddml_py.learners.registry import Setting, is_classifier, resolve
+from ddml_py.learners.registry import TUNED, Setting, is_classifier, resolve
 from ddml_py.learners.spec import Call, LearnerSpec
 from ddml_py.linear.absorb import absorb
 from ddml_py.plan import Equation, Plan
@@ -18,6 +18,7 @@ from ddml_py.results.ddml import list_key
 
 _FLOAT32_SPREAD = 1e4
 """How many standard deviations from 0 a target may lie before float32 would blur its predictions."""
+_LITTLE_WITHIN = 0.25
 _NEED_NO_CONTROLS = ("reg", "ols", "logit", "glm")
 
 
@@ -31,7 +32,7 @@ class Binder:
         self.names: dict[Controls, tuple[str, ...]] = {}
         """The columns of each matrix. Those that the fixed effects add have no name."""
         self._plan, self._design, self._observed = plan, design, observed
-        self._controls: dict[tuple[str, bool], Controls] = {}
+        self._controls: dict[tuple[str, bool, bool], Controls] = {}
         self._methods: dict[Method, Method] = {}
 
     def calls(self, equation: Equation) -> tuple[BoundCall, ...]:
@@ -60,14 +61,15 @@ class Binder:
         return BoundCall(call, tuple(members), complete, folds, call.pystacked and rounds, classify)
 
     def _matrix(self, spec: LearnerSpec, instruments: bool) -> Controls:
-        key = (list_key(spec.x), instruments)
+        swept = bool(self._observed.effects) and spec.name in TUNED and not spec.pipeline
+        key = (list_key(spec.x), instruments, swept)
         if key not in self._controls:
             block, extra = self._design.blocks[key[0]], self._design.blocks["instruments"]
             values, names = block.values, block.names
             if instruments and (new := [at for at, name in enumerate(extra.names) if name not in names]):
                 values = np.asfortranarray(np.hstack([values, extra.values[:, new]]))
                 names += tuple(extra.names[at] for at in new)
-            self._controls[key] = Controls(self._with_explained(values), *self._observed.effects[:1])
+            self._controls[key] = Controls(self._with_explained(values, swept), *self._observed.effects[:1])
             self.names[self._controls[key]] = names
         if not self.names[self._controls[key]] and spec.name not in _NEED_NO_CONTROLS:
             raise FormulaError(
@@ -75,13 +77,19 @@ class Binder:
             )
         return self._controls[key]
 
-    def _with_explained(self, values: FloatArray) -> FloatArray:
-        """The controls in levels, beside the part of each that the fixed effects explain."""
+    def _with_explained(self, values: FloatArray, swept: bool) -> FloatArray:
+        """The controls in levels, beside the part of each that the fixed effects explain.
+
+        A coordinate sweep stalls where those two are nearly equal, so a `swept` learner gets their difference
+        in place of such a level. The columns span the same space.
+        """
         if not self._observed.effects:
             return values
         within = absorb(values, self._observed.effects, self._observed.weights)
         explained, spread = values - within, values.std(axis=0)
         varying = (within.std(axis=0) > 1e-8 * spread) & (explained.std(axis=0) > 1e-8 * spread)
+        if swept:
+            values = np.where(varying & (within.std(axis=0) < _LITTLE_WITHIN * spread), within, values)
         return np.asfortranarray(np.hstack([values, explained[:, varying]]))
 
     def _complete(self, matrices: list[Controls]) -> BoolArray | None:
