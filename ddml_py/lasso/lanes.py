@@ -47,8 +47,9 @@ def _subtract_at(builder: Any, lanes: int, place: Any, out: Any, terms: list[tup
     for start, step in terms:
         first = builder.insert_element(kind(None), step, index(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(index, lanes)(None))
-        product = builder.fmul(spread, builder.load(address(start), align=8), flags=("contract",))
-        values = builder.fsub(values, product, flags=("contract",))
+        # Not fused: that moves last bits, which SLSQP magnifies into Stata's printed digits.
+        product = builder.fmul(spread, builder.load(address(start), align=8))
+        values = builder.fsub(values, product)
     builder.store(values, address(out), align=8)
 
 
