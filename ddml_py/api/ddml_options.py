@@ -12,7 +12,7 @@ from ddml_py.errors import OptionError, check_choice
 from ddml_py.formula.design import MISSING_RULES
 from ddml_py.formula.parts import Formula
 from ddml_py.learners.spec import PYSTACKED_METHODS, Call, LearnerSpec, as_item, as_list
-from ddml_py.linear.sandwich import Variance
+from ddml_py.linear.sandwich import WITHOUT_CLUSTERS, Variance
 from ddml_py.models.catalogue import MODELS
 from ddml_py.options import check_count, check_flag
 from ddml_py.plan import KINDS, LastStage, Plan, Splitting
@@ -26,7 +26,6 @@ Options = Mapping[str, Any]
 _WORD = re.compile(r"`[^`]*`|[^\s+,]+")
 _FINALEST_OPTIONS = {"st": "stdfinalest", "ss": "ssfinalest", "ps": "psfinalest"}
 _PLAIN_OPTIONS = ("constant", "effect", "trim", "aggregate", "allcombos")
-_WITHOUT_CLUSTERS = ("ols", "hc2", "hc3")
 STACKING_OPTIONS = (*KINDS.values(), "finalest", *_FINALEST_OPTIONS.values())
 ESTIMATE_OPTIONS = (
     *_PLAIN_OPTIONS,
@@ -99,7 +98,7 @@ def with_last_stage(plan: Plan, options: Options) -> Plan:
         fields["spec"] = next((kind for kind, option in KINDS.items() if options.get(option)), None)
     if "cluster" in options:
         fields["cluster"] = _names_of("cluster", options["cluster"])
-        if fields["cluster"] and plan.last_stage.vce in _WITHOUT_CLUSTERS:
+        if fields["cluster"] and plan.last_stage.vce in WITHOUT_CLUSTERS:
             fields["vce"] = "robust"
     if "vce" in options:
         fields["vce"] = _vce_name(options["vce"])
@@ -182,7 +181,7 @@ def _stacking(options: Options, dialect: Dialect, effects: bool) -> dict[str, tu
 
 def _last_stage(options: Options, formula: Formula, model: str, dialect: Dialect) -> LastStage:
     cluster = _names_of("cluster", options["cluster"])
-    if options["cluster"] is None and formula.effects and options["vce"] not in _WITHOUT_CLUSTERS:
+    if options["cluster"] is None and formula.effects and options["vce"] not in WITHOUT_CLUSTERS:
         cluster = _names_of("effects", formula.effects)[:1]
     vce = options["vce"] or ("robust" if cluster or MODELS[model].interactive else dialect.defaults.vce)
     fields = {name: options[name] for name in _PLAIN_OPTIONS}

@@ -8,6 +8,7 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.errors import DataError, OptionError, check_choice
 
 VCE_KINDS = ("robust", "ols", "hc0", "hc2", "hc3", "jackknife")
+WITHOUT_CLUSTERS = ("ols", "hc2", "hc3")
 _JACKKNIFE_CELLS = 2**22
 
 
@@ -48,7 +49,7 @@ class Variance:
         check_choice("vce", self.kind, VCE_KINDS)
         if len(self.clusters) > 2:
             raise OptionError(f"cluster takes one or two variables, not {len(self.clusters)}.")
-        if self.clusters and self.kind in ("ols", "hc2", "hc3"):
+        if self.clusters and self.kind in WITHOUT_CLUSTERS:
             raise OptionError(
                 f"vce={self.kind!r} ignores clusters. With them, use 'robust', 'hc0' or 'jackknife'."
             )

@@ -86,10 +86,10 @@ class Binder:
         if not self._observed.effects:
             return values
         within = absorb(values, self._observed.effects, self._observed.weights)
-        explained, spread = values - within, values.std(axis=0)
-        varying = (within.std(axis=0) > 1e-8 * spread) & (explained.std(axis=0) > 1e-8 * spread)
+        explained, spread, within_spread = values - within, values.std(axis=0), within.std(axis=0)
+        varying = (within_spread > 1e-8 * spread) & (explained.std(axis=0) > 1e-8 * spread)
         if swept:
-            values = np.where(varying & (within.std(axis=0) < _LITTLE_WITHIN * spread), within, values)
+            values = np.where(varying & (within_spread < _LITTLE_WITHIN * spread), within, values)
         return np.asfortranarray(np.hstack([values, explained[:, varying]]))
 
     def _complete(self, matrices: list[Controls]) -> BoolArray | None:

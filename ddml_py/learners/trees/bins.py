@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ddml_py.arrays import FloatArray, IntArray
+from ddml_py.arrays import FloatArray, IntArray, aligned_zeros
 from ddml_py.learners.base import Controls
 from ddml_py.learners.trees.columns import Columns
 from ddml_py.learners.trees.scaling import GAP
@@ -43,9 +43,8 @@ def bin_count(rows: int) -> int:
 def empty_bins(controls: Controls, columns: Columns) -> Bins:
     """The bins of presorted columns, which all fits share, with scratch of their own."""
     codes, first, starts, divisible = controls.derived("trees: bins", lambda: _cut(columns))
-    room = np.empty(TALLY * (len(divisible) + 1))
-    aligned = room[-room.ctypes.data // room.itemsize % TALLY :]  # No tally straddles two cache lines.
-    return Bins(codes, first, starts, divisible, aligned, np.zeros(columns.rows, np.int32))
+    tallies = aligned_zeros(TALLY * len(divisible))
+    return Bins(codes, first, starts, divisible, tallies, np.zeros(columns.rows, np.int32))
 
 
 def _cut(columns: Columns) -> tuple[NDArray[np.uint16], IntArray, IntArray, NDArray[np.uint8]]:
