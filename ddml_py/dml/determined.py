@@ -6,11 +6,13 @@ reproduce the variable from a few controls, and far more closely than the learne
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement
 from math import comb
-from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.data.checks import listing
@@ -25,22 +27,34 @@ _NOISE = 0.25
 """If noise is less than this share of what the learners leave, their errors decide the estimate."""
 _ROUNDING = 1e-6
 """A share of the variance that is too small to hold an effect, whether it is noise or not."""
+_RIDGE = 1e-12
 _ROWS, _RANKED_ROWS, _SURFACE_ROWS = 50_000, 2_000, 1_000
 _CANDIDATES, _CURVED, _SURFACE_COLUMNS, _MOST_DEGREE = 8, 5, 220, 24
 _FEW_VALUES, _BINS, _FEWEST_ROWS, _SHORTEST_RUN = 12, 16, 60, 15
 
 
-class _Control(NamedTuple):
+@dataclass
+class _Control:
     name: str
     values: FloatArray
     """A factor's are the numbers of its levels."""
     factor: bool
 
+    @cached_property
+    def codes(self) -> IntArray:
+        return np.unique(self.values, return_inverse=True)[1]
 
-class _Sample(NamedTuple):
+
+@dataclass
+class _Sample:
     values: FloatArray
     residuals: FloatArray
     folds: IntArray
+
+    @cached_property
+    def distinct(self) -> IntArray:
+        """The first row with each value."""
+        return np.sort(np.unique(self.values, return_index=True)[1])
 
 
 def fixing_controls(values: FloatArray, residuals: FloatArray, folds: IntArray, block: Block) -> list[str]:
@@ -50,13 +64,13 @@ def fixing_controls(values: FloatArray, residuals: FloatArray, folds: IntArray, 
         return []
     sample, top = _Sample(values[rows], residuals[rows], folds[rows]), rows[:_RANKED_ROWS]
     strengths = [
-        _strength(each.values, values[top]) for each in _controls(block, top, range(len(block.terms)))
+        _strength(each.codes, values[top]) for each in _controls(block, top, range(len(block.terms)))
     ]
     strongest = list(_controls(block, rows, np.argsort(strengths)[::-1][:_CANDIDATES].tolist()))
-    discrete = [each for each in strongest if 3 * len(np.unique(each.values)) <= len(rows)]
+    discrete = [each for each in strongest if 3 * (each.codes.max() + 1) <= len(rows)]
     measures = [each for each in strongest if not each.factor]
     searches: list[tuple[Callable[[_Sample, Sequence[_Control]], bool], list[_Control]]]
-    if len(np.unique(sample.values)) <= _FEW_VALUES:
+    if len(sample.distinct) <= _FEW_VALUES:
         searches = [(_by_cutoffs, strongest), (_by_index, measures)]
     else:
         searches = [(_by_surface, measures[:_CURVED])]
@@ -94,13 +108,8 @@ def _controls(block: Block, rows: IntArray, terms: Sequence[int]) -> Iterator[_C
         yield _Control(block.terms[term].name, columns @ np.arange(1.0, len(own) + 1), len(own) > 1)
 
 
-def _codes(values: FloatArray) -> IntArray:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _strength(control: FloatArray, values: FloatArray) -> float:
+def _strength(codes: IntArray, values: FloatArray) -> float:
     """How far the values' mean and spread move with the control. One factor of a product moves the spread."""
-    codes = _codes(control)
     bins = codes if 10 * codes.max() < len(codes) else codes * _BINS // (codes.max() + 1)
     counts, centred, strength = np.bincount(bins), values - values.mean(), 0.0
     for each in (centred, np.abs(centred) - np.abs(centred).mean()):
@@ -110,13 +119,12 @@ def _strength(control: FloatArray, values: FloatArray) -> float:
 
 def _by_cells(sample: _Sample, controls: Sequence[_Control]) -> bool:
     """Whether rows with the same controls have the same value. A pair in one fold may be one cluster."""
-    cells = np.zeros(len(sample.values), np.int64)
-    for control in controls:
-        cells = crossed(cells, _codes(control.values))
-    order = np.argsort(cells, kind="stable")
+    cells = reduce(crossed, (control.codes for control in controls))
+    order = np.argsort(cells.astype(np.min_scalar_type(_ROWS)), kind="stable")  # Short integers sort faster.
     paired = (np.diff(cells[order]) == 0) & (np.diff(sample.folds[order]) != 0)
     first, second, squares = order[:-1][paired], order[1:][paired], sample.residuals**2
-    if len(first) < _FEWEST_ROWS or squares[np.union1d(first, second)].sum() < squares.sum() / 2:
+    has_partner = np.append(paired, False) | np.append(False, paired)
+    if len(first) < _FEWEST_ROWS or squares[order[has_partner]].sum() < squares.sum() / 2:
         return False
     noise = np.sum((sample.values[first] - sample.values[second]) ** 2)
     return bool(noise <= _NOISE * np.sum(squares[first] + squares[second]))
@@ -143,7 +151,7 @@ def _by_index(sample: _Sample, controls: Sequence[_Control]) -> bool:
 
     signs = np.where(sample.values == sample.values.max(), 1.0, -1.0)
     enough = min(np.sum(signs > 0), np.sum(signs < 0)) >= _SHORTEST_RUN * len(controls)
-    if len(controls) < 2 or len(np.unique(sample.values)) > 2 or not enough:
+    if len(controls) < 2 or len(sample.distinct) > 2 or not enough:
         return False
     sides = signs[:, None] * np.column_stack([np.ones(len(signs)), *(_scaled(c.values) for c in controls)])
     hardest = sides[np.argsort(-np.abs(sample.residuals))[:_SURFACE_ROWS]]
@@ -155,19 +163,27 @@ def _by_index(sample: _Sample, controls: Sequence[_Control]) -> bool:
 
 def _by_surface(sample: _Sample, controls: Sequence[_Control]) -> bool:
     """Whether a polynomial fits. Each value counts once, since the rows of a cluster may share theirs."""
-    rows = np.sort(np.unique(sample.values, return_index=True)[1])[:_SURFACE_ROWS]
+    rows = sample.distinct[:_SURFACE_ROWS]
     if len(rows) < _FEWEST_ROWS:
         return False
-    count, most = len(controls), min(_SURFACE_COLUMNS, len(rows) // 4)
-    degree = max(each for each in range(1, _MOST_DEGREE + 1) if comb(each + count, count) <= most)
-    # Chebyshev's polynomials stay apart where powers would be collinear.
-    angles = np.arccos([_scaled(control.values[rows]) for control in controls])
-    waves = np.cos(np.arange(degree + 1)[:, None, None] * angles)
-    picks = combinations_with_replacement(range(count + 1), degree)
-    powers = np.array([np.bincount(each, minlength=count + 1)[1:] for each in picks])
-    fit = least_squares(waves[powers[1:], np.arange(count)].prod(axis=1).T, sample.values[rows])
-    noise = np.sum(fit.residuals**2) / (len(rows) - len(powers))
+    powers = _powers(len(controls), min(_SURFACE_COLUMNS, len(rows) // 4))
+    terms, values = np.ones((len(powers), len(rows))), sample.values[rows] - sample.values[rows].mean()
+    for control, own in zip(controls, powers.T, strict=True):
+        # Polynomials that are orthogonal in these rows stay apart where powers would be collinear.
+        terms *= np.linalg.qr(chebvander(_scaled(control.values[rows]), own.max()))[0].T[own]
+    products = terms @ terms.T
+    np.fill_diagonal(products, products.diagonal() * (1 + _RIDGE) + np.finfo(float).tiny)
+    residuals = values - np.linalg.solve(products, terms @ values) @ terms
+    noise = residuals @ residuals / (len(rows) - len(powers))
     return bool(noise <= max(_NOISE * np.mean(sample.residuals[rows] ** 2), _ROUNDING * sample.values.var()))
+
+
+@cache
+def _powers(count: int, most: int) -> IntArray:
+    """The powers of `count` controls in each term of the largest polynomial with up to `most` terms."""
+    degree = max(each for each in range(1, _MOST_DEGREE + 1) if comb(each + count, count) <= most)
+    picks = combinations_with_replacement(range(count + 1), degree)
+    return np.array([np.bincount(each, minlength=count + 1)[1:] for each in picks])
 
 
 def _scaled(values: FloatArray) -> FloatArray:
