@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import as_strided
 from pandas.api.types import infer_dtype
 
 from ddml_py.arrays import BoolArray, FloatArray, IntArray
@@ -23,13 +24,17 @@ Rows = IntArray | slice
 _SLICED_COLUMNS = 8
 # Above this many rows, columns stored apart are not worth joining.
 _TALL_ROWS = 10_000
+# Up to this many rows, copying a column is quicker than finding its address.
+_VIEWED_ROWS = 25_000
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 
 
 class Columns:
     """Read access to a frame. It keeps what it fetches, so it serves one call, not a changing frame."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, brief: bool = False) -> None:
+        """`brief` promises that no matrix outlives the call, so none needs a guard against later edits."""
+        self._brief = brief
         # pandas copies `attrs`, labels and all, into each column that it hands out.
         self.frame = pd.DataFrame(frame, copy=False) if frame.attrs else frame
         self.names = [str(name) for name in frame.columns.tolist()]
@@ -121,8 +126,22 @@ class Columns:
 
     def _slice(self, start: int, stop: int) -> np.ndarray:
         if (start, stop) not in self._slices:
-            self._slices[start, stop] = np.asarray(_Held(self.frame.iloc[:, start:stop]))
+            view = self._view(start, stop) if self._brief and len(self) > _VIEWED_ROWS else None
+            self._slices[start, stop] = (
+                np.asarray(_Held(self.frame.iloc[:, start:stop])) if view is None else view
+            )
         return self._slices[start, stop]
+
+    def _view(self, start: int, stop: int) -> np.ndarray | None:
+        """Evenly spaced columns where they lie. Without copy-on-write, pandas would copy them to slice."""
+        if not (first := self.stored(self.names[start])).flags.writeable:
+            return None
+        columns = [self.stored(name) for name in self.names[start:stop]]
+        gaps = np.diff([each.ctypes.data for each in columns])
+        if np.ptp(gaps) or any(_owner(c) is not _owner(first) or c.strides != first.strides for c in columns):
+            return None
+        shape, strides = (len(first), len(columns)), (first.strides[0], gaps[0])
+        return as_strided(first, shape, strides, writeable=False)
 
     def _numeric(self, name: str) -> np.ndarray:
         values = self.stored(name)

@@ -104,7 +104,7 @@ def _not_all_finite(columns: Columns, names: Sequence[str]) -> Iterator[str]:
     for slab in columns.slabs(names):
         if slab.dtype.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
-                finite = np.isfinite(slab.sum(axis=0))
+                finite = np.isfinite(np.einsum("ij->j", slab))  # Twice as fast as `sum`.
             yield from (names[first + at] for at in np.flatnonzero(~finite).tolist())
         first += slab.shape[1]
 

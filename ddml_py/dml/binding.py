@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddml_py.arrays import BoolArray, FloatArray, IntArray, fits_float32
+from ddml_py.arrays import BoolArray, FloatArray, fits_float32
 from ddml_py.crossfit.calls import BoundCall, Member
 from ddml_py.crossfit.equation import Equation
 from ddml_py.crossfit.nuisance import is_binary
@@ -18,14 +18,12 @@ from ddml_py.formula.design import Design
 from ddml_py.learners.base import Controls, Method
 from ddml_py.learners.registry import Setting, is_classifier, needs_classes, resolve
 from ddml_py.learners.spec import Call, LearnerSpec
-from ddml_py.linear.absorb import Absorber, absorb
-from ddml_py.linear.codes import outer_codes
+from ddml_py.linear.absorb import absorb
+from ddml_py.linear.explained import with_explained
 from ddml_py.models.catalogue import MODELS
 
 _FLOAT32_SPREAD = 1e4
 """How many standard deviations from 0 a target may lie before float32 would blur its predictions."""
-_LITTLE_WITHIN = 0.25
-_ROUNDING = 1e-14
 _FEW_UNITS = 10
 """The mean number of clusters, or else rows, below which strata are small."""
 
@@ -55,6 +53,9 @@ class Binder:
         self._plan, self._design, self._observed, self._raw = plan, design, observed, raw or {}
         self._controls: dict[_Key, Controls] = {}
         self._methods: dict[Method, Method] = {}
+        self._rooms = {
+            name: block.room for name, block in design.blocks.items() if block.values.base is block.room
+        }
 
     def calls(self, equation: Equation) -> tuple[BoundCall, ...]:
         rounds = any(call.pystacked for call in equation.calls) and self._rounds(equation)
@@ -123,7 +124,10 @@ class Binder:
                 values, names = self._within_strata(values, names)
             stalls = False
             if self._observed.effects and not equation.automatic:  # That absorbs them from whatever it fits.
-                values, stalls = self._with_explained(values, swept)
+                room = self._rooms.pop(key.listed, None) if values is block.values else None
+                values, stalls = with_explained(
+                    values, self._observed.effects, self._observed.weights, swept, room
+                )
             self._controls[key] = Controls(values, *self._observed.effects[:1])
             if not stalls:
                 self._controls[key._replace(swept=not swept)] = self._controls[key]
@@ -153,47 +157,11 @@ class Binder:
         kept = values if self._observed.offset is None else within
         return np.asfortranarray(kept[:, varying]), tuple(compress(names, varying))
 
-    def _with_explained(self, values: FloatArray, swept: bool) -> tuple[FloatArray, bool]:
-        """The controls in levels, beside the part of each that the fixed effects explain.
-
-        A coordinate sweep stalls where those two are nearly equal, so a `swept` learner gets their difference
-        in place of such a level. The columns span the same space. Also says whether there is such a level.
-        """
-        effects, count, stalls = self._observed.effects, values.shape[1], False
-        absorber, width = Absorber(effects, self._observed.weights), count
-        # Columns that are never written take no memory.
-        both = np.empty((len(values), 2 * count), order="F")
-        members = outer_codes(effects[0], np.arange(len(values)))
-        step = absorber.columns_at_once
-        for start in range(0, count, step):
-            levels = values[:, start : start + step]
-            within = absorber(levels)
-            explained, spread, within_spread = levels - within, levels.std(axis=0), within.std(axis=0)
-            varying = (within_spread > 1e-8 * spread) & (explained.std(axis=0) > 1e-8 * spread)
-            if len(effects) == 1:
-                explained = _exact_means(explained, effects[0], members, np.abs(levels).max(axis=0))
-            little = varying & (within_spread < _LITTLE_WITHIN * spread)
-            stalls |= bool(little.any())
-            both[:, start : start + len(spread)] = np.where(swept & little, within, levels)
-            both[:, width : width + varying.sum()] = explained[:, varying]
-            width += varying.sum()
-        return both[:, :width], stalls
-
     def _complete(self, matrices: list[Controls]) -> BoolArray | None:
         if self._plan.missing != "stata":
             return None
         complete = ~np.any([np.isnan(controls.values).any(axis=1) for controls in matrices], axis=0)
         return None if complete.all() else complete
-
-
-def _exact_means(means: FloatArray, codes: IntArray, members: IntArray, sizes: FloatArray) -> FloatArray:
-    """Means that differ only by rounding become equal. A fit on those groups would learn the rounding."""
-    by_group = means[members]
-    for column, size in zip(by_group.T, sizes, strict=True):
-        ordered = np.sort(column)
-        distinct = ordered[np.diff(ordered, prepend=-np.inf) > _ROUNDING * size]
-        column[:] = distinct[np.searchsorted(distinct, column, side="right") - 1]
-    return by_group[codes]
 
 
 def _is_validated(equation: Equation, call: Call) -> bool:

@@ -309,4 +309,5 @@ def _design(source: Source, enrich: bool = False) -> Design:
         others={name: plan.options[name] for name in model.variable_options if name in plan.options},
         keep_missing_outcomes=model.keeps_missing_outcomes,
         enrich=enrich or _takes_any_table(source),
+        brief=not enrich,
     )

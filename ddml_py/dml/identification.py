@@ -22,6 +22,7 @@ from ddml_py.linear.partialling import EXPLAINED
 _SPARE_ROWS = 30
 _MOST_COLUMNS, _NARROW = 2_000, 100
 _MUCH = 0.01
+_FEW_VALUES = 2**18
 _PENALISED = ("lassoic", "rlasso", "glmnet")
 
 
@@ -103,7 +104,7 @@ def _absorbed_at(values: FloatArray, observed: Observed, rows: IntArray) -> Floa
     if not observed.effects or not values.size:
         return values[rows]
     absorber = Absorber(observed.effects, observed.weights)
-    step = absorber.columns_at_once
+    step = min(absorber.columns_at_once, max(values.shape[1] // 4, _FEW_VALUES // len(values), 1))
     return np.hstack([absorber(values[:, at : at + step])[rows] for at in range(0, values.shape[1], step)])
 
 

@@ -37,6 +37,8 @@ class Block:
     recipe: Recipe = field(default_factory=Recipe)
     programs: dict[str, Program] = field(default_factory=dict)
     """The Python term behind each name that one gives, for `rebuild`."""
+    room: FloatArray | None = None
+    """`values` and then as many columns again, which take no memory until they are written."""
 
     def base_level(self, term: int) -> str:
         """The name of the level that a factor's dummies leave out; empty for any other term."""
@@ -47,7 +49,9 @@ class Block:
         return f"{left[0]}.{variable}" if used and len(left) == 1 and not others else ""
 
 
-def build_block(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> Block:
+def build_block(
+    terms: Sequence[Term], values: Values, margins: Container[Identity], roomy: bool = False
+) -> Block:
     """The terms' columns in order, then an indicator for each variable that was filled."""
     layouts = _layouts(terms, values, margins)
     names = [term.name for term in terms]
@@ -58,9 +62,11 @@ def build_block(terms: Sequence[Term], values: Values, margins: Container[Identi
     used = dict.fromkeys(name for term in terms for name in term.variables) if values.fill else {}
     filled = [name for name in used if values.missing(name).any()]
     indicators = [Term(f"missing({name})", (name,), ()) for name in filled]
-    matrix = None if layouts or filled else _shared(names, values)
+    matrix, room = None if layouts or filled else _shared(names, values), None
     if matrix is None:
-        matrix = np.zeros((values.nobs, len(names) + len(filled)), order="F")
+        matrix = np.zeros((values.nobs, (len(names) + len(filled)) * (1 + roomy)), order="F")
+        if roomy:
+            matrix, room = matrix[:, : len(names) + len(filled)], matrix
         _write(matrix, terms, layouts, values)
         _write_filled(matrix, terms, widths, filled, values)
     term_of = np.repeat(np.arange(len(terms) + len(filled)), [*widths.tolist(), *[1] * len(filled)] or 0)
@@ -68,7 +74,7 @@ def build_block(terms: Sequence[Term], values: Values, margins: Container[Identi
     run = (program for layout in layouts.values() for program, _ in layout.computed.values())
     programs = {name: program for program in run for name in program.names}
     factors, recipe = _factors(layouts, values), _recipe(layouts, indicators, values)
-    return Block(tuple(names), matrix, (*terms, *indicators), term_of, factors, recipe, programs)
+    return Block(tuple(names), matrix, (*terms, *indicators), term_of, factors, recipe, programs, room)
 
 
 def _layouts(terms: Sequence[Term], values: Values, margins: Container[Identity]) -> dict[int, TermLayout]:

@@ -56,6 +56,7 @@ def build_design(
     enrich: bool = False,
     spanning: Collection[str] = (),
     every_level: Collection[str] = (),
+    brief: bool = False,
 ) -> Design:
     """Fix the sample, then build every list on it.
 
@@ -65,13 +66,14 @@ def build_design(
     With `enrich`, dates among the controls bring their calendar, and large factors become "levels".
     In a model without a constant, `spanning` are the markers of the factors that may keep every level.
     The factors of the lists in `every_level` have no base, as in Stata's own lassos.
+    A `brief` design ends with the call, so its matrices may be the frame's own memory under any pandas.
     Rows that lack a key, a fixed effect or a weight are dropped under every rule for `missing`.
     """
     if missing != "trees":  # Gaps in the controls then stay as NaN, which only forests can take.
         check_choice("missing", missing, MISSING_RULES)
     if weights is not None and not isinstance(weights, str):
         raise OptionError(f"weights takes the name of a column, not a {type(weights).__name__}.")
-    formula, columns, lists = parse_formula(formula), Columns(frame), lists or {}
+    formula, columns, lists = parse_formula(formula), Columns(frame, brief), lists or {}
     controls = list(lists if control_lists is None else control_lists)
     roles = resolve(formula, columns, lists, keys or {}, weights, others)
     if check_roles:
@@ -93,6 +95,7 @@ def build_design(
             _without_bases(terms) if name in every_level else terms,
             values[name in filled],
             _margins(roles, name),
+            roomy=brief and name == "controls" and bool(roles.groups["effects"]),
         )
         for name, terms in roles.columns.items()
         if not (enrich and name == "controls")

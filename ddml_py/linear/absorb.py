@@ -41,10 +41,10 @@ class Absorber:
         """How many columns to pass at a time, to hold few and lose no speed."""
         return _COLUMNS_AT_ONCE if self._system else max(_VALUES_AT_ONCE // len(self._largest), 1)
 
-    def __call__(self, values: FloatArray) -> FloatArray:
+    def __call__(self, values: FloatArray, out: FloatArray | None = None) -> FloatArray:
         columns = values.reshape(len(values), -1)
         # Without its origin, a column loses no digits in the sums.
-        left = np.subtract(columns, columns[len(columns) // 2], order="F", dtype=np.float64)
+        left = np.subtract(columns, columns[len(columns) // 2], out=out, order="F", dtype=np.float64)
         for start in range(0, left.shape[1], _COLUMNS_AT_ONCE):
             self._clear(left.T[start : start + _COLUMNS_AT_ONCE])
         return left.reshape(values.shape)
