@@ -14,6 +14,7 @@ from ddml_py.parallel import checkpoint
 BLOCK_VALUES = 2**19
 GATHERED_VALUES = 2**22
 """Blocks with up to this many values in all are gathered only once, unless the caller sets another limit."""
+FEW_VALUES = 2**15
 PIVOT_SAMPLE = 63
 
 
@@ -63,7 +64,7 @@ class Terms:
     def evaluate_each(self, several: Sequence[FloatArray], rows: IntArray) -> list[FloatArray]:
         """`evaluate` for several fits, with the same digits, gathering the rows only once."""
         step = max(BLOCK_VALUES // max(len(self), 1), 64)
-        if len(rows) <= step:
+        if len(rows) * len(self) <= FEW_VALUES:
             block = self.gather(rows)
             return [coefficients @ block for coefficients in several]
         results = [np.empty((*coefficients.shape[:-1], len(rows))) for coefficients in several]
@@ -107,7 +108,11 @@ class Blocks:
         """`rows` lists each fold's rows in turn. Up to `kept_values` values are gathered only once."""
         self.terms, self.rows, self.sizes, self.weights = terms, rows, sizes, weights
         width = max(len(terms), 1)
-        self._depth = max(BLOCK_VALUES // (len(sizes) * width), min(4 * width, 1024))
+        deepest = max(BLOCK_VALUES // (len(sizes) * width), min(4 * width, 1024))
+        count = -(-max(sizes) // deepest)
+        if rows.size * width > BLOCK_VALUES:  # Blocks come in equal pairs, for two threads.
+            count += count % 2
+        self._depth = max(-(-max(sizes) // max(count, 1)), 1)
         self.count = -(-max(sizes) // self._depth)
         self._gathered: dict[int, RowBlock] = {}
         self.keeps = rows.size * width <= kept_values
@@ -125,6 +130,15 @@ class Blocks:
             self._gathered[index] = block
         return block
 
+    def evaluate_each(self, several: Sequence[FloatArray], rows: IntArray, fold: int) -> list[FloatArray]:
+        """`Terms.evaluate_each`. If the rows are a large fold that is kept, they are not gathered again."""
+        start, size = sum(self.sizes[:fold]), self.sizes[fold]
+        kept = self.keeps and self.weights is None and len(rows) * len(self.terms) > FEW_VALUES
+        if not (kept and np.array_equal(rows, self.rows[start : start + size])):
+            return self.terms.evaluate_each(several, rows)
+        blocks = [self[index].values[fold] for index in range(self.count)]
+        return [np.hstack([each @ block for block in blocks])[..., :size] for each in several]
+
     def _layout(self, index: int) -> tuple[IntArray, FloatArray | None]:
         sizes = np.array(self.sizes)[:, None]
         places = np.arange(index * self._depth, min((index + 1) * self._depth, max(self.sizes)))
@@ -133,6 +147,13 @@ class Blocks:
         if places[-1] >= min(self.sizes):
             factors = np.where(places < sizes, 1.0 if factors is None else factors, 0.0)
         return rows, factors
+
+
+def row_products(left: FloatArray, right: FloatArray) -> FloatArray:
+    """In each fold, the product of each row of `left` with each row of `right`."""
+    if len(left) == 1:  # For a small result, `@` would keep the interpreter lock.
+        return np.dot(left[0], right[0].T)[None]
+    return left @ right.swapaxes(1, 2)
 
 
 def by_fold(fold: IntArray, count: int) -> tuple[IntArray, list[int]]:

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from scipy.special import expit
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.linear.blocks import Blocks, Terms
+from ddml_py.linear.blocks import Blocks, Terms, row_products
 from ddml_py.linear.stepped_solver import PLAIN_CONDITION, Factor, SteppedSolver, Targets
 from ddml_py.parallel import checkpoint
 
@@ -52,7 +52,7 @@ class Likelihood:
             )
             fitted = np.reciprocal(totals, out=totals)
             residuals = target - fitted if factors is None else (target - fitted) * factors
-            scores = scores + residuals @ values.swapaxes(1, 2)
+            scores = scores + row_products(residuals, values)
             if square:
                 hessians = hessians + square(values, np.maximum(fitted * (1.0 - fitted), EPSILON))
         scores = np.einsum("kmt,mk->mt", scores, self.trains)
@@ -74,7 +74,7 @@ class Likelihood:
 def weighted_products(values: FloatArray, variances: FloatArray) -> FloatArray:
     """Each fold's cross-products, with a weight for each row."""
     values = values * np.sqrt(variances)
-    return values @ values.swapaxes(1, 2)
+    return row_products(values, values)
 
 
 def probabilities(terms: Terms, coefficients: FloatArray, rows: IntArray) -> FloatArray:
@@ -135,7 +135,7 @@ def fit_logit(
         after = 2 * point.losses.item()
         if converged := abs(after - before) < stopping.tolerance * (after + 0.1):
             break
-    moves = blocks.terms.evaluate(step[0], blocks.rows)
+    [moves] = blocks.evaluate_each([step[0]], blocks.rows, 0)
     return LogitFit(point.coefficients[0], factor, converged, float(np.abs(moves).max()) > RUNAWAY_STEP)
 
 

@@ -36,7 +36,7 @@ class Moments:
 
     def influence(self) -> FloatArray:
         """Each row's share of the estimation error."""
-        return (self.levers * self.residuals[:, None]) @ self.basis.T
+        return (self.basis @ (self.levers.T * self.residuals)).T
 
     def shifts(self, kind: str, codes: IntArray | None) -> FloatArray:
         """How far each row, or each cluster, moves the estimate."""

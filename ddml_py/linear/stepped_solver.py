@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ddml_py.arrays import BoolArray, FloatArray
-from ddml_py.linear.blocks import Blocks, RowBlock, Total, pivot_of
+from ddml_py.linear.blocks import Blocks, RowBlock, Total, pivot_of, row_products
 from ddml_py.linear.collinearity import UNIT_FREE, RankRule, keep_in_order
 
 PLAIN_CONDITION = 1e5
@@ -177,11 +177,16 @@ def _others(total: Total, held_out: int) -> list[FloatArray]:
 
 def _added(total: Total | _Part, held_out: int) -> FloatArray:
     by_fold = total.value()
-    return by_fold.sum(axis=0, where=(np.arange(len(by_fold)) != held_out)[:, None, None])
+    if held_out < 0:
+        return by_fold.sum(axis=0)
+    added = by_fold[:held_out].sum(axis=0)
+    for part in by_fold[held_out + 1 :]:
+        added += part
+    return added
 
 
 def _gram(block: RowBlock) -> FloatArray:
-    return block.values @ block.values.swapaxes(1, 2)
+    return row_products(block.values, block.values)
 
 
 def _with_targets(values: FloatArray, pivot: FloatArray, block: RowBlock) -> tuple[FloatArray, FloatArray]:
@@ -196,7 +201,7 @@ def _residual_products(
 ) -> FloatArray:
     if coefficients is not None:
         targets = targets - coefficients @ values
-    return values @ targets.transpose(0, 2, 1)
+    return row_products(values, targets)
 
 
 def _all_products(blocks: Blocks, several: list[Beside], index: int) -> FloatArray:
