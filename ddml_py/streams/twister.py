@@ -141,19 +141,18 @@ def r_uniforms(state: State32, skipped: int, out: FloatArray) -> None:
 @kernel
 def r_sample(state: State32, pool: IntArray, out: IntArray) -> None:
     """Fill `out` from `pool` without replacement, by the rejection sampling of R since 3.6."""
-    remaining = pool.size
-    bits = 0
-    while (1 << bits) < remaining:
+    bits, done = 0, 0
+    while (1 << bits) < pool.size:
         bits += 1
-    for i in range(out.size):
-        if bits and (1 << (bits - 1)) >= remaining:
+    while done < out.size:
+        if bits and (1 << (bits - 1)) >= pool.size - done:
             bits -= 1
-        index = remaining
-        while index >= remaining:
-            index = 0
-            for _ in range(bits // 16 + 1):
-                index = (index << 16) + (np.int64(next32(state)) >> 16)  # type: ignore[assignment]
-            index &= (1 << bits) - 1
-        remaining -= 1
-        out[i] = pool[index]
-        pool[index] = pool[remaining]
+        index = np.int64(next32(state)) >> 16
+        for _ in range(bits >> 4):
+            index = (index << 16) + (np.int64(next32(state)) >> 16)
+        # A rejected draw is written over, since a branch on it would often be mispredicted.
+        out[done] = index = index & ((1 << bits) - 1)
+        done += int(index < pool.size - done)
+    for i in range(out.size):
+        index = out[i]
+        out[i], pool[index] = pool[index], pool[pool.size - 1 - i]

@@ -63,6 +63,7 @@ def close(actual, expected, tolerance=1e-11):
 @pytest.fixture(params=[blocks.BLOCK_VALUES, 64])
 def any_block_size(request, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", request.param)
+    monkeypatch.setattr(blocks, "FEW_VALUES", min(request.param, blocks.FEW_VALUES))
     monkeypatch.setattr(blocks.Total, "MIN_BLOCKS", 2)
 
 
@@ -233,6 +234,7 @@ def test_targets_that_share_one_pass_keep_their_digits(monkeypatch, method, weig
 @pytest.mark.parametrize("constant", [True, False])
 def test_columns_without_a_coefficient_are_not_needed_for_the_digits(monkeypatch, constant):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(blocks, "FEW_VALUES", 1)
     terms = blocks.Terms.of(BASE, ROW, constant)
     coefficients = np.zeros(len(terms))
     coefficients[[0, 3, 8]] = 0.3, -1.7, 2.1

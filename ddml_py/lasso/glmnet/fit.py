@@ -10,6 +10,7 @@ from ddml_py.errors import DataError, OptionError
 from ddml_py.lasso.glmnet.options import GlmnetOptions
 from ddml_py.lasso.glmnet.parts import FIT, FIT_ON_GRAM, ONLY_SCALE, WHOLE, Rows, fit_parts, working_memory
 from ddml_py.lasso.glmnet.path import STRONG_SET_FROM, PathArrays, Settings
+from ddml_py.linear.blocks import by_fold
 from ddml_py.parallel import checkpoint, run_tasks
 
 _CELLS_IN_ONE_CALL = 20_000
@@ -88,11 +89,10 @@ def cv_glmnet(
 
 
 def _rows(matrix: FloatArray, target: FloatArray, weights: FloatArray | None, folds: IntArray) -> Rows:
-    # Copies, since a read-only array would make the kernel compile again.
-    weights = np.ones(len(target)) if weights is None else np.array(weights, float)
-    return Rows(
-        np.array(matrix.T, float, order="C"), np.array(target, float), weights, folds.astype(np.int64)
-    )
+    # A read-only array would make the kernel compile again.
+    weights = np.ones(len(target)) if weights is None else weights
+    columns, target, weights = (np.require(each, float, ["C", "W"]) for each in (matrix.T, target, weights))
+    return Rows(columns, target, weights, folds.astype(np.int64))
 
 
 def _settings(options: GlmnetOptions, p: int) -> Settings:
@@ -173,24 +173,26 @@ def _condensed(sample: Rows, origin: FloatArray, folds: int) -> Rows:
 
     Least squares cannot tell them from the real rows, and each real row is then read once, not once per fold.
     """
-    width = len(origin)
-    blocks, masses = np.zeros((width, folds, 2 * width)), np.bincount(sample.folds, sample.weights)
+    width, masses = len(origin), np.bincount(sample.folds, sample.weights)
+    order, sizes = by_fold(sample.folds, folds)
+    members = np.split(order, np.cumsum(sizes))
+    means, covariances = np.zeros((folds, width)), np.zeros((folds, width, width))
     for fold in np.flatnonzero(masses):
-        rows = np.flatnonzero(sample.folds == fold)
+        rows = members[fold]
         data = np.empty((width, len(rows)))
         np.take(sample.columns, rows, axis=1, out=data[:-1], mode="clip")
         data[-1] = sample.target[rows]
         first, shares = data[:, 0].copy(), sample.weights[rows] / masses[fold]
         data -= first[:, None]  # A constant column becomes exactly 0, and so stays constant.
-        means = data @ shares
-        data -= means[:, None]
+        mean = np.dot(data, shares)
+        data -= mean[:, None]
         data *= np.sqrt(shares)
-        covariance = data @ data.T
-        deviations = np.sqrt(covariance.diagonal())
-        scales = np.where(deviations > 0, deviations, 1.0)
-        values, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
-        root = deviations[:, None] * vectors * np.sqrt(width * np.maximum(values, 0.0))
-        blocks[:, fold] = (first - origin + means)[:, None] + np.hstack([root, -root])
+        means[fold], covariances[fold] = first - origin + mean, np.dot(data, data.T)
+    deviations = np.sqrt(covariances.diagonal(0, 1, 2))[:, :, None]
+    scales = np.where(deviations > 0, deviations, 1.0)
+    values, vectors = np.linalg.eigh(covariances / (scales * scales.swapaxes(1, 2)))
+    roots = deviations * vectors * np.sqrt(width * np.maximum(values[:, None], 0.0))
+    blocks = (means[:, :, None] + np.concatenate([roots, -roots], axis=2)).swapaxes(0, 1)
     numbers = np.repeat(np.arange(folds, dtype=np.int64), 2 * width)
     used = masses[numbers] > 0
     data = np.ascontiguousarray(blocks.reshape(width, -1)[:, used])
