@@ -1,14 +1,18 @@
 """The decorator of every Numba kernel. Importing this module loads Numba, so import kernels late."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 from ddml_py.kernel_cache import KernelCache
+from ddml_py.linking import LinkedOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,9 +39,33 @@ def _compiled(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(**settings)(function))
 
 
+def _linked(function: Function, **options: Any) -> Function:
+    return _compiled(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly, **options)
+
+
+def _briskly(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile without the garbage collector, whose searches would add a tenth to the time."""
+    with global_compiler_lock:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return compile_for(signature)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+# Python maps and unmaps a small block of its stack whenever calls cross a block's end, and the compiler's
+# recursion does so all the time. This frame, of just over 512 KB, gets a block of 1 MB with room for it.
+_briskly.__code__ = _briskly.__code__.replace(co_stacksize=2**16)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the interpreter lock."""
     compiled: Any = _compiled(function, **options)
+    compiled.compile = partial(_briskly, compiled.compile)
+    # Other packages' extensions of Numba are of no use in loading, and the compiler imports them itself.
+    compiled._compilation_chain_init_hook = lambda: None
     with suppress(RuntimeError):  # Numba found no writable folder for its cache.
         compiled._cache = KernelCache(function)
     return compiled
@@ -50,17 +78,17 @@ def kernel_in_place(function: Function) -> Function:
 
 def in_place(function: Function) -> Function:
     """A subkernel that allocates nothing and returns no array."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+    return _linked(function, _nrt=False)
 
 
 def summing(function: Function) -> Function:
     """An `in_place` subkernel whose sums may be taken in any order, so that they are vectorised."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract"})
+    return _linked(function, _nrt=False, fastmath={"reassoc", "contract"})
 
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only other kernels call. Leaving out Python's wrapper compiles faster."""
-    return _compiled(function, no_cpython_wrapper=True)
+    return _linked(function)
 
 
 def inlined(function: Function) -> Function:
@@ -70,4 +98,4 @@ def inlined(function: Function) -> Function:
 
 def folded(function: Function) -> Function:
     """An `in_place` subkernel that LLVM always inlines. Unlike an `inlined` one, it is typed only once."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+    return _linked(function, _nrt=False, forceinline=True)

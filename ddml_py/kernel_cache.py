@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from ddml_py.errors import DDMLError
 from ddml_py.files import replacing
@@ -27,6 +28,11 @@ class KernelCache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _KernelFiles(Path(self.cache_path), function)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that it can compile, which takes far longer than loading does.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, DDMLError):  # A full or read-only disk costs only the next run's time.

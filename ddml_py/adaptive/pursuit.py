@@ -1,6 +1,7 @@
 """Projection pursuit: a linear part plus smooth curves along a few directions that the targets share."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -21,7 +22,6 @@ _CURVE = (
 )
 """A curve is a ridge on these shapes."""
 _GRID = np.linspace(-6, 6, 241, dtype=np.float32)
-_CURVE_SLOPES = np.gradient(evaluate([(Factor(0, *shape),) for shape in _CURVE], _GRID[None]), _GRID, axis=1)
 _FREEDOM_COST = 3
 _SETTLED = 0.5
 """A step that moves the misfit by less ends a pursuit."""
@@ -30,6 +30,11 @@ _MOST_DIRECTIONS = 3
 _TRIAL_STEPS = 2
 _MOST_STEPS = 8
 _MOST_COLUMNS = 30
+
+
+@cache
+def _curve_slopes() -> Singles:
+    return np.gradient(evaluate([(Factor(0, *shape),) for shape in _CURVE], _GRID[None]), _GRID, axis=1)
 
 
 def curve_terms(count: int, first: int) -> list[Term]:
@@ -94,7 +99,7 @@ class _Pursuit:
         spreads = np.sqrt([ridge.noise for ridge in self._ridges])[:, None]
         coef = (fit.coef[:, len(self._linear.gram) :] / spreads).reshape(len(spreads), len(fit.loadings), -1)
         places = ((self._indexes - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5).astype(np.int64)
-        tables = single(coef @ _CURVE_SLOPES)
+        tables = single(coef @ _curve_slopes())
         slopes = np.stack([tables[:, at].take(own, axis=1, mode="clip") for at, own in enumerate(places)], 1)
         inverses = [ridge.inverse for ridge in self._ridges]
         self.turning.step(slopes, fit.residuals / single(spreads), self._design, inverses)

@@ -1,25 +1,25 @@
 """The scores of a `ddml` fit, and the effects that are learnt from them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ddml_py.api.by_row import by_row
-from ddml_py.api.cate import Cate, effect_learners
 from ddml_py.api.design_checks import DesignChecks
 from ddml_py.api.lookup import RowLookup
 from ddml_py.arrays import IntArray
 from ddml_py.dml.first_stage import Source, controls_with_gaps
 from ddml_py.errors import DataError, OptionError
 from ddml_py.formula.block import Block
-from ddml_py.heterogeneity.cate import task_of
-from ddml_py.heterogeneity.features import Features
 from ddml_py.heterogeneity.projection import refuse_targets
 from ddml_py.heterogeneity.signals import fits_of, linearised_scores
 from ddml_py.options import check_count
 from ddml_py.parallel import serial_blas
+
+if TYPE_CHECKING:
+    from ddml_py.api.cate import Cate
 
 
 class VaryingEffects(RowLookup, DesignChecks):
@@ -44,7 +44,7 @@ class VaryingEffects(RowLookup, DesignChecks):
         data: Any = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> Cate:
+    ) -> "Cate":
         """Learn how the effect varies: from the scores of a discrete treatment, or from residuals.
 
         features: what it may vary with, as in "age + i.region", or a frame. By default, the controls.
@@ -58,6 +58,10 @@ class VaryingEffects(RowLookup, DesignChecks):
 
         >>> fit.cate("age + visits", learners="ols").predict(data.head())
         """
+        from ddml_py.api.cate import Cate, effect_learners
+        from ddml_py.heterogeneity.cate import task_of
+        from ddml_py.heterogeneity.features import Features
+
         result, specs = self.result, effect_learners(learners)
         if seed is not None:
             check_count("seed", seed, 0, 2**32 - 1)

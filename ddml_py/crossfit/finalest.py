@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize, nnls
 from scipy.special import expit
 
 from ddml_py.arrays import FloatArray
@@ -71,6 +70,8 @@ def _compressed(predictions: FloatArray, target: FloatArray) -> tuple[FloatArray
 
 
 def _non_negative(predictions: FloatArray, target: FloatArray) -> FloatArray:
+    from scipy.optimize import nnls
+
     scale = 2.0 ** math.frexp(np.abs(target).max())[1]  # A power of two moves no digit.
     return nnls(predictions / scale, target / scale, maxiter=100 * predictions.shape[1])[0]
 
@@ -94,6 +95,8 @@ def _summing_to_one(predictions: FloatArray, target: FloatArray) -> FloatArray:
 
 def _as_pystacked(predictions: FloatArray, target: FloatArray, bounded: bool = True) -> FloatArray:
     """SLSQP on the norm, from the non-negative solution. Where it stops is part of Stata's digits."""
+    from scipy.optimize import minimize
+
     exact = (_simplex if bounded else _summing_to_one)(predictions, target)
     predictions = np.ascontiguousarray(predictions)
 

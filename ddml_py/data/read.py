@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import os
-import urllib.request
 import zipfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -170,8 +169,10 @@ def _open(location: str) -> IO[bytes]:
 
 def download(url: str) -> IO[bytes]:
     """The bytes at a URL, in memory."""
+    from urllib.request import urlopen
+
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+        with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
             return io.BytesIO(response.read())
     except Exception as error:  # urllib, http.client and ssl share no base class.
         raise DownloadError(f"Cannot download {url}: {error}. Save the file and give its path.") from error

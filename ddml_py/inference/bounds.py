@@ -1,13 +1,14 @@
 """An interval for a parameter that is only known to lie between two estimates."""
 
 from scipy import special
-from scipy.optimize import brentq
 
 from ddml_py.inference.estimates import Estimates
 
 
 def imbens_manski(estimates: Estimates, level: float) -> tuple[float, float]:
     """It covers the parameter, and not the whole range. The two terms are the lower and the upper bound."""
+    from scipy.optimize import brentq
+
     (lower, upper), se, dof = estimates.coef, estimates.se, estimates.dofs.min()
     width = max(upper - lower, 0) / se.max() if se.max() else 0.0
 

@@ -1,6 +1,12 @@
+import gc
 import os
 import subprocess
 import sys
+
+import pytest
+from numba.core.errors import TypingError
+
+from ddml_py.jit import kernel, subkernel
 
 CALLER = """
 from ddml_py.jit import kernel
@@ -32,3 +38,35 @@ def test_the_cache_survives_upgrades_damage_and_a_full_disk(tmp_path):
     stored.write_bytes(stored.read_bytes()[:1000])
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
     assert [run(first=full), run(), run()] == ["5 0", "5 0", "5 1"]
+
+
+def test_loading_a_kernel_imports_none_of_the_compilers_library(tmp_path):
+    code = "import sys, ddml_py; ddml_py.Stream(1).uniforms(9); print('numba.np.arraymath' in sys.modules)"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = [subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2)]
+    assert [each.strip() for each in printed] == [b"True", b"False"]
+
+
+def test_a_subkernel_raises_through_its_kernel():
+    @subkernel
+    def checked(value):
+        if value < 0:
+            raise ValueError("negative")
+        return 2 * value
+
+    run = kernel(lambda value: checked(value) + 1)
+    run._cache.disable()
+    assert run(3) == 7
+    with pytest.raises(ValueError, match="negative"):
+        run(-3)
+
+
+@pytest.mark.parametrize("collecting", [False, True])
+def test_a_failed_compilation_leaves_the_collector_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(TypingError):
+            kernel(lambda value: value.missing)(1)
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

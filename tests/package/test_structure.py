@@ -10,7 +10,7 @@ import ddml_py
 
 PACKAGE = Path(ddml_py.__file__).parent
 ROWS = [
-    "errors arrays jit kernel_cache files foreign_names options parallel dialects",
+    "errors arrays jit kernel_cache linking files foreign_names options parallel dialects",
     *("streams", "linear", "data", "formula", "learners", "lasso", "trees", "adaptive", "crossfit"),
     "inference",
     *("models", "commands", "dml", "partitioned", "staggered", "heterogeneity", "storage", "report", "api"),
@@ -74,7 +74,8 @@ def test_each_row_imports_only_from_rows_above():
     ],
 )
 def test_slow_libraries_load_only_when_used(code):
-    slow = "{'numba', 'sklearn', 'pyfixest', 'statsmodels', 'formulaic', 'matplotlib', 'scipy.stats'}"
+    slow = {"numba", "sklearn", "pyfixest", "statsmodels", "formulaic", "matplotlib"}
+    slow |= {"scipy.stats", "scipy.optimize", "ddml_py.api.cate"}
     script = f"{code}\nimport sys\nsys.exit(' '.join({slow} & set(sys.modules)) or 0)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
