@@ -18,9 +18,10 @@ from ddml_py.learners.base import Controls, Job, Method, Partition, Prediction
 from ddml_py.learners.linear import LeastSquares, PseudoInverseLeastSquares
 from ddml_py.parallel import checkpoint, each_outcome, worker_count
 
-# Fits on few rows go to a learner many at a time, so that Python's share stays small.
-_ROWS_PER_BATCH = 5_000
-_BRIEF_CELLS = 50_000
+# Small fits go to a learner many at a time, so that Python's share stays small.
+_CELLS_PER_BATCH = 50_000
+_NARROW = 10
+_BRIEF_CELLS, _BRIEF_ROWS = 50_000, 2_000
 _LEAST_SQUARES = (LeastSquares, PseudoInverseLeastSquares)
 
 
@@ -173,8 +174,11 @@ class FitQueue:
 
 
 def _is_brief(request: Request) -> bool:
-    """Least squares on little data is all Python, so threads would only wait for each other."""
-    return isinstance(request.method, _LEAST_SQUARES) and request.controls.values.size < _BRIEF_CELLS
+    """A linear fit on little data is nearly all Python, so threads would only wait for each other."""
+    rows, width = request.controls.values.shape
+    if isinstance(request.method, _LEAST_SQUARES):
+        return rows * width < _BRIEF_CELLS
+    return getattr(request.method, "brief_when_small", False) and rows <= _BRIEF_ROWS and width <= _NARROW
 
 
 def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
@@ -184,7 +188,8 @@ def _batches(requests: Sequence[Request], workers: int) -> list[list[int]]:
         groups.setdefault((id(request.method), id(request.controls)), []).append(at)
     batches = []
     for group in groups.values():
-        most = max(1, _ROWS_PER_BATCH // len(requests[group[0]].target))
+        rows, width = requests[group[0]].controls.values.shape
+        most = max(1, _CELLS_PER_BATCH // (rows * max(width, _NARROW)))
         group.sort(key=lambda at: requests[at].place.split)
         units = _by_rows(requests, group)
         count = min(len(units), workers * math.ceil(len(group) / most / workers))

@@ -81,7 +81,10 @@ class Prediction:
 
 
 class Method(Protocol):
-    """A way to predict. It holds options only, so that threads and machines can share it."""
+    """A way to predict. It holds options only, so that threads and machines can share it.
+
+    One whose time on little data is Python's own sets `brief_when_small`, and then gets no threads there.
+    """
 
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         """Fit and predict each job. A job's digits never depend on which others come with it."""

@@ -158,6 +158,8 @@ class PseudoInverseLeastSquares(_OnSharedRows):
 class Logit:
     """Stata's `logit`: the probability, by maximum likelihood, that the target is not 0."""
 
+    brief_when_small = True
+
     def predict(self, controls: Controls, jobs: Sequence[Job]) -> list[Prediction]:
         return [_logit(controls, job, (job.target != 0).astype(float), MAXIMUM_LIKELIHOOD) for job in jobs]
 
@@ -167,6 +169,7 @@ class Glm:
     """R's `glm`."""
 
     family: str = "gaussian"
+    brief_when_small = True
 
     def __post_init__(self) -> None:
         check_choice("family", self.family, ("gaussian", "binomial"))

@@ -52,6 +52,7 @@ class LogisticCV(JobByJob):
     """The inverse penalties, or how many to space out from 1e-4 to 1e4."""
     cv: int = 5
     standardize: bool = True
+    brief_when_small = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "l1_ratio", checked_ratios(self.l1_ratio))

@@ -68,6 +68,7 @@ class ElasticNetCV:
     max_iter: int = 1000
     cv: int = 5
     standardize: bool = True
+    brief_when_small = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "l1_ratio", checked_ratios(self.l1_ratio))
