@@ -123,14 +123,25 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
     return kind(types.boolean, kind, kind), generate
 
 
-def _compared(builder: Any, how: str, values: Any, limit: Any, count: int) -> Any:
+def repeated(builder: Any, value: Any, count: int) -> Any:
+    """A vector with one value in every place."""
+    word, blank = ir.IntType(32), ir.VectorType(value.type, count)(None)
+    return builder.shuffle_vector(
+        builder.insert_element(blank, value, word(0)), blank, ir.VectorType(word, count)(None)
+    )
+
+
+def loaded(builder: Any, pointer: Any, kind: Any, count: int) -> Any:
+    """A vector of the values at a pointer."""
+    return builder.load(builder.bitcast(pointer, ir.VectorType(kind, count).as_pointer()), align=1)
+
+
+def compared(builder: Any, how: str, values: Any, limit: Any, count: int) -> Any:
     """An int64 with a bit for each of `count` int32 values at a pointer, set where the comparison holds."""
-    word = ir.IntType(32)
-    vector = ir.VectorType(word, count)
-    loaded = builder.load(builder.bitcast(values, vector.as_pointer()), align=4)
-    zeros = ir.Constant(vector, None)
-    limits = builder.shuffle_vector(builder.insert_element(zeros, limit, word(0)), zeros, zeros)
-    bits = builder.bitcast(builder.icmp_signed(how, loaded, limits), ir.IntType(count))
+    truths = builder.icmp_signed(
+        how, loaded(builder, values, limit.type, count), repeated(builder, limit, count)
+    )
+    bits = builder.bitcast(truths, ir.IntType(count))
     return builder.zext(bits, ir.IntType(64))
 
 
@@ -139,7 +150,7 @@ def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
     """How many of the `VECTOR` int32 values at a pointer are below `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(_compared(builder, "<", arguments[0], arguments[1], VECTOR))
+        return builder.ctpop(compared(builder, "<", arguments[0], arguments[1], VECTOR))
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
 
@@ -149,7 +160,7 @@ def equal_bits(typing_context: Any, values: Any, wanted: Any) -> Any:
     """Which of the 64 int32 values at a pointer equal `wanted`, from the lowest bit up."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _compared(builder, "==", arguments[0], arguments[1], 64)
+        return compared(builder, "==", arguments[0], arguments[1], 64)
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
 

@@ -105,6 +105,20 @@ def any_lane(typing_context: Any, truths: Any) -> Any:
 
 
 @intrinsic
+def highest(typing_context: Any, values: Any) -> Any:
+    """`max(values)` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        most = arguments[0]
+        for order in ([1, 0, 3, 2], [2, 3, 0, 1]):
+            other = builder.shuffle_vector(most, most, ir.Constant(ir.VectorType(_WORD, LANES), order))
+            most = builder.select(builder.fcmp_ordered(">", other, most), other, most)
+        return most
+
+    return values(values), generate
+
+
+@intrinsic
 def lanes_of(typing_context: Any, numbers: Any) -> Any:
     """A tuple of four floats as lanes."""
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import int64
+from ddml_py.trees.intrinsics import int64, plain_loops
 
 LEAF = 0
 """The `left` of a node without children. Node 0 is the root, which is nobody's child."""
@@ -49,6 +49,7 @@ def find_leaves(
 
     A block of rows goes down one level at a time, so that no step waits for the one before or branches.
     """
+    plain_loops()
     for first in range(0, count, _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, count - first)
         for i in range(size):

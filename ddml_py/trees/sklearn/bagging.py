@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
-from ddml_py.streams.twister import WORDS32, State32, seed32
+from ddml_py.streams.twister import State32, seed32
 from ddml_py.trees.draws import weighted_pick
-from ddml_py.trees.intrinsics import plain_loops, pointers
+from ddml_py.trees.intrinsics import offset, plain_loops, pointers
 from ddml_py.trees.options import Limits
 from ddml_py.trees.sklearn import draws
+from ddml_py.trees.sklearn.following import enlist
 from ddml_py.trees.sklearn.grower import grow
 from ddml_py.trees.sklearn.splits import Scoring
 from ddml_py.trees.sklearn.workspace import TreeMemory, fill_root
@@ -34,21 +35,22 @@ class BaggedForest(NamedTuple):
     """The forest's generator, which seeds the trees."""
     batch: State32
     state: State32
-    """The current tree's generator."""
+    """The current tree's generator, once it has left the batch."""
     draws: int
     """The size of a bootstrap sample, or 0 to use `weights` as they are."""
     weighted: bool
 
 
 @in_place
-def _draw_sample(bag: BaggedForest, size: int) -> None:
+def _draw_sample(bag: BaggedForest, words: State32, size: int) -> None:
     for i in range(size):
         bag.weights[i] = 0
     if bag.weighted:
+        draws.leave_batch(words, bag.state)
         for _ in range(bag.draws):
             bag.weights[weighted_pick(bag.chances, size, draws.next_uniform(bag.state))] += 1
     else:
-        draws.count_even_draws(bag.state, size, bag.draws, bag.weights)
+        draws.count_even_draws(words, bag.state, size, bag.draws, bag.weights)
 
 
 @kernel_in_place
@@ -73,17 +75,20 @@ def add_trees(
     bag_ = pointers(bag)
     if first == 0:
         seed32(bag_.seeder, seed)
+    followed = enlist(space.followers, columns, bag_.predict, wanted)
+    leaves = space.followers.nodes if followed else bag_.leaves
     for number in range(first, last):
-        draws.start_tree(bag_.state, number, bag_.seeder, bag_.batch)
-        column_seed = draws.next_seed(bag_.state)
+        if number % draws.BATCH == 0:
+            draws.seed_batch(bag_.batch, bag_.seeder)
+        # The sample and the order of columns both start from the tree's first word.
+        words = offset(bag_.batch, number % draws.BATCH)
         if bag_.draws > 0:
-            # The sample and the order of columns both start from the tree's seed.
-            bag_.state[WORDS32] = 0
-            _draw_sample(bag_, size)
+            _draw_sample(bag_, words, size)
         members = fill_root(space, columns, bag_.train, bag_.target, bag_.weights, size)
-        if grow(memory_, members, limits, scoring, column_seed, replay) == 0:
+        if grow(memory_, members, limits, scoring, draws.first_seed(words), followed, replay) == 0:
             return False
-        find_leaves(tree, columns, bag_.predict, wanted, bag_.leaves)
+        if not followed:
+            find_leaves(tree, columns, bag_.predict, wanted, leaves)
         for i in range(wanted):
-            bag_.totals[i] += tree.value[bag_.leaves[i]]
+            bag_.totals[i] += tree.value[leaves[i]]
     return True

@@ -92,7 +92,7 @@ def grow_by_bins(memory: TreeMemory, bins: Bins, limits: Limits, seed: int) -> i
     while waiting > 0:
         waiting -= 1
         node = record_at(space.waiting, waiting)
-        chosen, state = draw_columns(space, columns, node, limits.columns, state, bins.labels)
+        chosen, state = draw_columns(space, columns, node, limits.columns, state, None, bins)
         if not tries_all or node.index == 0:
             tally(bins, columns, node.index, node.depth, space.chosen, chosen)
         tie = tie_margin(node, Scoring(False, False, np.inf))

@@ -3,39 +3,42 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ddml_py.jit import folded
 from ddml_py.learners.scaling import GAP
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import choose, offset, plain_loops
+from ddml_py.trees.intrinsics import choose, int64, offset, plain_loops
+from ddml_py.trees.sklearn.bin_search import tallies_of
+from ddml_py.trees.sklearn.bins import TALLY, Bins
 from ddml_py.trees.sklearn.workspace import Workspace, flags_of, sorted_list_of, value_in
-from ddml_py.trees.sorting import LOW_HALF
+from ddml_py.trees.sorting import LOW_HALF, Sorter
 from ddml_py.trees.tree import value_at
 
 _INFINITY: Any = np.float32(np.inf)
 
-Labels = NDArray[np.int32] | None
-"""`Bins.labels`, if they name the node's members."""
+
+@folded
+def _is_constant_by_bins(bins: Bins, columns: TreeColumns, node: Any, column: int, tallied: bool) -> bool:
+    """A member in a bin of one value settles it, if the node is tallied already."""
+    plain_loops()
+    lowest, highest, row = _INFINITY, -_INFINITY, 0
+    while row < columns.rows and highest <= lowest + GAP:
+        if bins.labels[row] == 2 * node.index:
+            code = bins.codes[row * columns.width + column]
+            if tallied and not bins.divisible[code]:
+                return tallies_of(bins, node.index, node.depth)[TALLY * code + 3] == node.end - node.start
+            value = value_at(columns, row, column)
+            lowest, highest = min(lowest, value), max(highest, value)
+        row += 1
+    return highest <= lowest + GAP
 
 
 @folded
-def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int, labels: Labels) -> bool:
+def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int) -> bool:
     plain_loops()
-    if labels is not None:
-        lowest, highest, row = _INFINITY, -_INFINITY, 0
-        while row < columns.rows and highest <= lowest + GAP:
-            if labels[row] == 2 * node.index:
-                value = value_at(columns, row, column)
-                lowest, highest = min(lowest, value), max(highest, value)
-            row += 1
-        return highest <= lowest + GAP
     bit = space.dummies.bit[column]
     if bit >= 0:
         return space.mixed[bit >> 6] >> (bit & 63) & 1 == 0
-    if columns.presorted:
-        sorted_list = sorted_list_of(space, column, node.depth)
-        return value_in(sorted_list, node.end - 1) <= value_in(sorted_list, node.start) + GAP
     rows = offset(space.rows, (node.depth & 1) * space.capacity)
     lowest = highest = value_at(columns, rows[node.start], column)
     place = node.start + 1
@@ -47,12 +50,34 @@ def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int,
 
 
 @folded
+def _mark_constants(space: Workspace, columns: TreeColumns, node: Any) -> None:
+    """Set the sign bit of the presorted columns in `shuffled` that have become constant in this node."""
+    plain_loops()
+    start, last, depth = node.start, node.end - 1, node.depth
+    for i in range(node.constants, columns.width):
+        column = space.shuffled[i] & LOW_HALF
+        sorted_list = sorted_list_of(space, column, depth)
+        constant = value_in(sorted_list, last) <= value_in(sorted_list, start) + GAP
+        if space.dummies.words > 0:
+            bit = space.dummies.bit[column]
+            constant = choose(bit < 0, constant, space.mixed[max(bit, 0) >> 6] >> (bit & 63) & 1 == 0)
+        space.shuffled[i] = column | int64(constant) << 63
+
+
+@folded
 def draw_columns(
-    space: Workspace, columns: TreeColumns, node: Any, wanted: int, state: int, labels: Labels
+    space: Workspace,
+    columns: TreeColumns,
+    node: Any,
+    wanted: int,
+    state: int,
+    sorter: Sorter | None,
+    bins: Bins | None,
 ) -> tuple[int, int]:
     """Draw the columns that a node tries into `space.chosen`. Returns their count and the generator's state.
 
     Constant columns use up draws too. Those newly found are added to the node's, for its children.
+    With neither a `sorter` nor `bins`, the columns are presorted.
     """
     plain_loops()
     for word in range(space.dummies.words):
@@ -61,28 +86,33 @@ def draw_columns(
             mixed |= flags[place] ^ flags[node.start]
         space.mixed[word] = mixed
     # Where it is cheap, all columns are tested first, so that no draw has a branch that cannot be predicted.
-    for column in range(columns.width if columns.presorted else 0):
-        space.is_constant[column] = _is_constant(space, columns, node, column, labels)
-    shuffled, known = space.shuffled, node.constants
-    drawn = known_drawn = found = chosen = 0
-    while chosen + found < columns.width - known and (drawn < wanted or chosen == 0):
+    if sorter is None and bins is None:
+        _mark_constants(space, columns, node)
+    # The columns from `low` to `high` are yet to be drawn, and so are `known` of the known constant ones.
+    shuffled, known, low, high = space.shuffled, node.constants, node.constants, columns.width
+    undrawn, spared, chosen = columns.width, columns.width - wanted, 0
+    while low < high and (undrawn > spared or chosen == 0):
         state ^= state << 13 & LOW_HALF
         state ^= state >> 17
         state ^= state << 5 & LOW_HALF
-        pick = known_drawn + np.uint32(state & 0x7FFFFFFF) % np.uint32(columns.width - drawn)
-        is_new = pick >= known
-        pick += choose(is_new, found, 0)
+        pick = int64(np.uint32(state & 0x7FFFFFFF) % np.uint32(undrawn)) - known
+        undrawn -= 1
+        is_new = pick >= 0
+        # A known column's draw moves nothing: it swaps a spare place with itself.
+        pick = choose(is_new, low + pick, columns.width)
         column = shuffled[pick]
-        if not columns.presorted and is_new:
-            space.is_constant[column] = _is_constant(space, columns, node, column, labels)
-        constant = space.is_constant[column] > 0
-        place = choose(is_new, choose(constant, known + found, columns.width - 1 - chosen), known_drawn)
+        if bins is not None:
+            tallied = wanted == columns.width and node.index > 0
+            constant = is_new and _is_constant_by_bins(bins, columns, node, column, tallied)
+        elif sorter is not None:
+            constant = is_new and _is_constant(space, columns, node, column)
+        else:
+            constant = column < 0
+        place = choose(constant, low, choose(is_new, high - 1, pick))
         shuffled[pick] = shuffled[place]
-        shuffled[place] = space.chosen[chosen] = column
-        drawn, known_drawn = drawn + 1, known_drawn + (not is_new)
-        found, chosen = found + (is_new & constant), chosen + (is_new > constant)
-    for i in range(known + found):
-        shuffled[i] = space.constants[i] = column = choose(i < known, space.constants[i], shuffled[i])
-        space.found_at[column] = i
-    node.constants = known + found
+        shuffled[place] = space.chosen[chosen] = column = column & LOW_HALF
+        space.found_at[column] = place
+        known, low, high = known - (not is_new), low + constant, high - (is_new > constant)
+        chosen = columns.width - high
+    node.constants = low
     return chosen, state

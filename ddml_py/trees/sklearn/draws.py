@@ -3,9 +3,9 @@
 import numpy as np
 
 from ddml_py.arrays import FloatArray
-from ddml_py.jit import in_place
-from ddml_py.streams.twister import WORDS32, State32, next32, seeded32, tempered32, twist32
-from ddml_py.trees.intrinsics import int64
+from ddml_py.jit import folded, in_place
+from ddml_py.streams.twister import WORDS32, State32, mixed32, next32, seeded32, tempered32, twist32
+from ddml_py.trees.intrinsics import int64, plain_loops
 
 BATCH = 16
 """Seeding is a chain of 624 steps, so a forest seeds this many trees side by side."""
@@ -37,31 +37,57 @@ def next_uniform(state: State32) -> float:
 
 
 @in_place
-def start_tree(state: State32, number: int, seeder: State32, batch: State32) -> None:
-    """Seed `state` for a forest's next tree. `batch` holds the states of `BATCH` trees, interleaved."""
-    if number % BATCH == 0:
-        for member in range(BATCH):
-            batch[member] = next_seed(seeder)
-        for i in range(BATCH, WORDS32 * BATCH):
-            batch[i] = seeded32(batch[i - BATCH], i // BATCH)
-    for place in range(WORDS32):
-        state[place] = batch[place * BATCH + number % BATCH]
-    state[WORDS32] = WORDS32
+def seed_batch(batch: State32, seeder: State32) -> None:
+    """Seed and twist the generators of a forest's next `BATCH` trees, whose words are interleaved."""
+    for member in range(BATCH):
+        batch[member] = next_seed(seeder)
+    for i in range(BATCH, WORDS32 * BATCH):
+        batch[i] = seeded32(batch[i - BATCH], i // BATCH)
+    for i in range(227 * BATCH):
+        batch[i] = mixed32(batch[i], batch[i + BATCH], batch[i + 397 * BATCH])
+    # The last word is mixed with the new first one.
+    for member in range(BATCH):
+        batch[WORDS32 * BATCH + member] = batch[member]
+    for i in range(227 * BATCH, WORDS32 * BATCH):
+        batch[i] = mixed32(batch[i], batch[i + BATCH], batch[i - 227 * BATCH])
+
+
+@folded
+def first_seed(words: State32) -> int:
+    """`next_seed` for a generator in a batch, which stays where it is."""
+    value, used = _SEED_LIMIT, 0
+    while value == _SEED_LIMIT:
+        value, used = int(tempered32(words[used])) & _SEED_LIMIT, used + BATCH
+    return value
 
 
 @in_place
-def count_even_draws(state: State32, size: int, draws: int, counts: FloatArray) -> None:
-    """Add to `counts` how often each value comes up in `randint(size, size=draws)`."""
+def leave_batch(words: State32, state: State32) -> None:
+    """Copy a generator from its batch to a state of its own."""
+    plain_loops()
+    for place in range(WORDS32):
+        state[place] = words[place * BATCH]
+    state[WORDS32] = 0
+
+
+@in_place
+def count_even_draws(words: State32, state: State32, size: int, draws: int, counts: FloatArray) -> None:
+    """Add to `counts` how often each value comes up in `randint(size, size=draws)`.
+
+    A small sample needs only some of the `words` in the batch. A larger one goes on in `state`.
+    """
     mask = 0
     while mask < size - 1:
         mask = 2 * mask + 1
-    used = int64(state[WORDS32])
+    used, step = 0, BATCH
     while draws > 0:
-        if used == WORDS32:
+        if used == WORDS32 * step:
+            if step == BATCH:
+                leave_batch(words, state)
             twist32(state)
-            used = int64(0)
-        pick = int64(tempered32(state[used])) & mask
+            words, used, step = state, 0, 1
+        pick = int64(tempered32(words[used])) & mask
         accepted = pick < size
         counts[pick - size * (not accepted)] += accepted
         draws -= accepted
-        used += 1
+        used += step

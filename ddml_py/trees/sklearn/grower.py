@@ -8,12 +8,14 @@ import numpy as np
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import choose, int64, offset, plain_loops, record_at
+from ddml_py.trees.intrinsics import VECTOR, int64, offset, plain_loops, record_at
 from ddml_py.trees.options import Limits
 from ddml_py.trees.sklearn.candidates import draw_columns
+from ddml_py.trees.sklearn.following import follow_split, followers_in
+from ddml_py.trees.sklearn.handing import hand_lists
 from ddml_py.trees.sklearn.replay import replay_impurities, replay_split
 from ddml_py.trees.sklearn.splits import Scoring, best_split, impurity, split_order
-from ddml_py.trees.sklearn.workspace import TreeMemory, Workspace, flags_of, sorted_list_of
+from ddml_py.trees.sklearn.workspace import NEAR, TreeMemory, Workspace, flags_of, sorted_list_of
 from ddml_py.trees.sorting import LOW_HALF
 from ddml_py.trees.tree import LEAF, Tree, value_at
 
@@ -38,7 +40,7 @@ def _move_members(space: Workspace, entries: IntArray, start: int, end: int, dep
     first, varies = space.targets[old + (entries[0] & LOW_HALF)], False
     for place in range(start, end):
         member = entries[place - start] & LOW_HALF
-        space.places[member] = place
+        space.places[member], space.near_places[member & NEAR - 1] = place, place
         product, share = space.sums[2 * (old + member)], space.sums[2 * (old + member) + 1]
         target = space.targets[old + member]
         space.sums[2 * (new + place)], space.sums[2 * (new + place) + 1] = product, share
@@ -73,17 +75,11 @@ def _hand_down(
             destination[space.places[i]] = source[i]
     count, varying = space.dummies.other_count if presorted else 0, 0
     for step in range(count):
-        space.turns[varying] = column = space.dummies.others[step if depth & 1 else count - 1 - step]
-        found = space.found_at[column]
-        varying += (found >= constants) | (space.constants[found] != column)
-    for step in range(varying):
-        column = space.turns[step]
-        source, destination = sorted_list_of(space, column, depth), sorted_list_of(space, column, depth + 1)
-        left = start
-        for i in range(start, end):
-            place = int64(np.uint32(space.places[source[i] & LOW_HALF]))
-            destination[choose(place < middle, left, middle + i - left)] = source[i] & ~LOW_HALF | place
-            left += place < middle
+        column = space.dummies.others[step if depth & 1 else count - 1 - step]
+        space.turns[varying], found = column * space.capacity, space.found_at[column]
+        varying += (found >= constants) | (space.shuffled[found] != column)
+    source, destination = sorted_list_of(space, int64(0), depth), sorted_list_of(space, int64(0), depth + 1)
+    hand_lists(space, varying, source, destination, (start, middle, end))
 
 
 @folded
@@ -140,13 +136,24 @@ def add_node(
 
 
 @folded
-def _split_pair(tree: Tree, space: Workspace, columns: TreeColumns, node: Any, child: int) -> None:
+def _set_split(
+    tree: Tree, space: Workspace, index: int, column: int, threshold: float, child: int, followed: int
+) -> None:
+    tree.left[index], tree.column[index], tree.value[index] = child, column, threshold
+    if followed:
+        values, nodes = space.followers
+        follow_split(nodes, offset(values, VECTOR * column), threshold, index, child)
+
+
+@folded
+def _split_pair(
+    tree: Tree, space: Workspace, columns: TreeColumns, node: Any, child: int, followed: int
+) -> None:
     """Split a node of two members, as a third of all are. Every column ties, so the first drawn wins."""
     column, first = space.chosen[0], (node.depth & 1) * space.capacity + node.start
     one = value_at(columns, space.rows[first], column)
     other = value_at(columns, space.rows[first + 1], column)
-    tree.left[node.index], tree.column[node.index] = child, column
-    tree.value[node.index] = one / 2.0 + other / 2.0
+    _set_split(tree, space, node.index, column, one / 2.0 + other / 2.0, child, followed)
     for member in range(2):
         leaf = child + (member ^ (one > other))
         tree.left[leaf] = LEAF
@@ -155,10 +162,17 @@ def _split_pair(tree: Tree, space: Workspace, columns: TreeColumns, node: Any, c
 
 @in_place
 def grow(
-    memory: TreeMemory, members: int, limits: Limits, scoring: Scoring, seed: int, replay: IntArray | None
+    memory: TreeMemory,
+    members: int,
+    limits: Limits,
+    scoring: Scoring,
+    seed: int,
+    followed: int,
+    replay: IntArray | None,
 ) -> int:
     """Grow a tree on the members left by `fill_root`, and return its number of nodes.
 
+    If `followed` has the bits of some followers, only the nodes up to their last leaf are split.
     `replay` is scratch for `replay_split`, which is not compiled if it is None.
     Without `replay`, it returns 0 on meeting a pure node that scikit-learn might split.
     """
@@ -170,12 +184,21 @@ def grow(
     root = _root_sums(space, members, scoring.gini)
     node = record_at(space.waiting, 0)
     waiting = int64(add_node(tree, node, (zero, zero, members, zero, zero), root, limits))
-    while waiting > 0:
+    # The followers in waiting nodes. The whole tree is grown if any of its nodes could call for `replay`.
+    places, pending = (
+        space.followers.nodes,
+        followed if followed and root.squares < scoring.rounded_squares else -1,
+    )
+    for i in range(VECTOR):
+        places[i] = -1 + (followed >> i & 1)
+    while waiting > 0 and pending != 0:
         waiting -= 1
         node = record_at(space.waiting, waiting)
-        chosen, state = draw_columns(space, columns, node, limits.columns, state, None)
+        if followed:
+            pending &= ~followers_in(places, node.index)
+        chosen, state = draw_columns(space, columns, node, limits.columns, state, sorter, None)
         if replay is None and node.end - node.start == 2 and chosen > 0:
-            _split_pair(tree, space, columns, node, nodes)
+            _split_pair(tree, space, columns, node, nodes, followed)
             nodes += 2
             continue
         if replay is None:
@@ -202,12 +225,16 @@ def grow(
             return zero
         if scoring.exact and _loses(node, left, right, root.weight):
             continue
-        tree.left[node.index], tree.column[node.index], tree.value[node.index] = nodes, column, threshold
-        others = waiting
-        waiting += add_node(tree, node, (nodes + 1, middle, end, depth, constants), right, limits)
-        slot = record_at(space.waiting, waiting)
-        waiting += add_node(tree, slot, (nodes, start, middle, depth, constants), left, limits)
+        _set_split(tree, space, node.index, column, threshold, nodes, followed)
+        right_waits = add_node(tree, node, (nodes + 1, middle, end, depth, constants), right, limits)
+        slot = record_at(space.waiting, waiting + right_waits)
+        left_waits = add_node(tree, slot, (nodes, start, middle, depth, constants), left, limits)
+        waiting += int64(left_waits) + right_waits
+        if followed:
+            pending |= (
+                followers_in(places, nodes) * left_waits | followers_in(places, nodes + 1) * right_waits
+            )
         nodes += 2
-        if waiting > others:
-            _hand_down(space, columns.presorted, start, middle, end, depth - 1, constants)
+        if left_waits | right_waits:
+            _hand_down(space, sorter is None, start, middle, end, depth - 1, constants)
     return nodes

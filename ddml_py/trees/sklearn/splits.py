@@ -9,7 +9,7 @@ from ddml_py.jit import folded, in_place, summing
 from ddml_py.learners.scaling import GAP
 from ddml_py.trees.columns import TreeColumns
 from ddml_py.trees.intrinsics import choose, int64, offset, plain_loops
-from ddml_py.trees.lanes import LANES, Lanes, any_lane, lane, lanes_of, pairs_at, spread, where
+from ddml_py.trees.lanes import LANES, Lanes, any_lane, highest, lane, lanes_of, pairs_at, spread, where
 from ddml_py.trees.sklearn.workspace import Workspace, entry, flags_of, value_in
 from ddml_py.trees.sorting import LOW_HALF, Sorter, sort_rows
 from ddml_py.trees.tree import value_at
@@ -123,8 +123,8 @@ def _scan(
 ) -> tuple[Lanes, Lanes]:
     """For the four lists at `space.starts`, the best score and how many go left: 0 unless it beats `least`.
 
-    A large node scores only the splits that come within rounding of the best so far, which needs no division
-    to tell. In a small one, a better split turns up too often for that branch to be predicted.
+    A large node scores only the splits that come within rounding of the best so far in any lane, which needs
+    no division to tell. In a small one, a better split turns up too often for that branch to be predicted.
     """
     plain_loops()
     size, total, weight = node.end - node.start, node.total, node.weight
@@ -143,25 +143,28 @@ def _scan(
         else ROUNDING * weight * node.squares + total * total
     )
     left_total = left_weight = count = spread(0)
-    best = spread(least)
+    best, values = spread(least), _values(a, b, c, d, int64(0))
     bar = best * scale - shift
     for i in range(size - leaf_rows):
         products, weights = pairs_at(
             sums, (a[i] & LOW_HALF, b[i] & LOW_HALF, c[i] & LOW_HALF, d[i] & LOW_HALF)
         )
         left_total, left_weight = left_total + products, left_weight + weights
-        if i + 1 < leaf_rows:
-            continue
-        valid = (_values(a, b, c, d, i + 1) > _values(a, b, c, d, i) + GAP) & (weight > left_weight)
+        below, values = values, _values(a, b, c, d, i + 1)
+        valid = (values > below + GAP) & (weight > left_weight)
         if size > _FEW_ROWS:
             contrast, balance = gain_parts(left_total, left_weight, total, weight)
             if not any_lane(valid & (contrast * contrast > bar * balance)):
                 continue
-        score = where(
-            valid, score_of(left_total, left_weight, total - left_total, weight - left_weight, gini), -np.inf
+        if i + 1 < leaf_rows:
+            continue
+        score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
+        count, best = (
+            where(valid & (score > best + tie), i + 1, count),
+            where(valid & (score > best), score, best),
         )
-        count, best = where(score > best + tie, i + 1, count), where(score > best, score, best)
-        bar = best * scale - shift
+        if size > _FEW_ROWS:
+            bar = highest(best) * scale - shift
     return best, count
 
 
@@ -198,6 +201,8 @@ def best_split(
         for k in range(1, LANES):
             space.starts[k] = space.starts[min(k, used - 1)]  # Spare lanes repeat the last list.
         scores, counts = _scan(space, node, leaf_rows, gini, tie, best)
+        if first > 2 * LANES and not any_lane(scores > best):  # So late, a better split is rare.
+            continue
         for k in range(LANES):
             score, count = lane(scores, k), int64(lane(counts, k))
             wins = (score > best + tie) & (count > 0)

@@ -9,7 +9,7 @@ from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import in_place, kernel_in_place
 from ddml_py.streams.twister import State32, seed32
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import choose, offset, plain_loops, pointers
+from ddml_py.trees.intrinsics import choose, int64, offset, plain_loops, pointers
 from ddml_py.trees.options import Limits
 from ddml_py.trees.sklearn import draws
 from ddml_py.trees.sklearn.bin_grower import grow_by_bins
@@ -141,7 +141,13 @@ def add_stages(
         if members == 0:
             continue
         nodes = grow(
-            memory_, members, limits, Scoring(False, replay is not None, np.inf), column_seed, replay
+            memory_,
+            members,
+            limits,
+            Scoring(False, replay is not None, np.inf),
+            column_seed,
+            int64(0),
+            replay,
         )
         if columns.row_step == 1 and nodes <= _FEW_NODES:
             _sweep_leaves(tree, nodes, columns, space.places)

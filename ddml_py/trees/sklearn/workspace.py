@@ -18,13 +18,17 @@ from numpy.typing import NDArray
 from ddml_py.arrays import FloatArray, IntArray
 from ddml_py.jit import folded, in_place
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import as_floats, int64, offset
+from ddml_py.trees.intrinsics import VECTOR, as_floats, int64, offset
 from ddml_py.trees.lanes import LANES
 from ddml_py.trees.sklearn.columns import Dummies
+from ddml_py.trees.sklearn.following import Followers, empty_followers
 from ddml_py.trees.sorting import Sorter, empty_sorter
 from ddml_py.trees.tree import Tree, empty_tree
 
 _HIGH_HALF = int(sys.byteorder == "little")
+
+NEAR = 128
+"""Up to this many members, a node's new places fit in `Workspace.near_places`."""
 
 NODE = np.dtype(
     [
@@ -56,22 +60,22 @@ class Workspace(NamedTuple):
     parted: IntArray
     """The members of a node that a dummy splits, those that go left first."""
     sorted_lists: IntArray
+    """With room at the end for a vector to read past the last."""
     places: NDArray[np.int32]
     """The place of each row in the root, or -1; during a split, the new place of each member."""
+    near_places: NDArray[np.uint8]
+    """During a split, the lowest byte of each member's new place, by its old place modulo `NEAR`."""
     shuffled: IntArray
-    """Every column, the known constant ones first, in the order left by the draws so far."""
-    constants: IntArray
-    """The constant columns in the order found on the way down."""
+    """Every column, the known constant ones first, as the draws so far left them. Then a spare place."""
     found_at: IntArray
-    """Where each column was last put in `constants`."""
+    """Where each column was last put in `shuffled`."""
     chosen: IntArray
     """The columns that the current node tries."""
-    is_constant: NDArray[np.uint8]
-    """By column, whether it is constant in the current node."""
     turns: IntArray
-    """Scratch for a short list of columns, or of their places in `chosen`."""
+    """Scratch for a few places in `chosen` or in `sorted_lists`."""
     starts: IntArray
     """Where the lists being scanned start in `sorted_lists`."""
+    followers: Followers
     waiting: NDArray[np.void]
     capacity: int
     dummies: Dummies
@@ -115,15 +119,17 @@ def _empty_workspace(columns: TreeColumns, dummies: Dummies, most_members: int, 
         flags=np.empty(2 * capacity * dummies.words, np.int64),
         mixed=np.empty(dummies.words, np.int64),
         parted=np.empty(capacity if dummies.words else 0, np.int64),
-        sorted_lists=np.empty((columns.width + 1 if columns.presorted else LANES) * capacity, np.int64),
+        sorted_lists=np.empty(
+            (columns.width + 1 if columns.presorted else LANES) * capacity + VECTOR, np.int64
+        ),
         places=np.empty(max(columns.rows, capacity), np.int32),
-        shuffled=np.empty(columns.width, np.int64),
-        constants=np.empty(columns.width, np.int64),
-        found_at=np.zeros(columns.width, np.int64),
+        near_places=np.empty(NEAR, np.uint8),
+        shuffled=np.full(columns.width + 1, columns.width, np.int64),
+        found_at=np.zeros(columns.width + 1, np.int64),
         chosen=np.empty(columns.width, np.int64),
-        is_constant=np.zeros(columns.width, np.uint8),
         turns=np.zeros(columns.width + LANES, np.int64),
         starts=np.empty(LANES, np.int64),
+        followers=empty_followers(columns.width),
         waiting=np.empty(min(most_depth, most_members // 2) + 2, NODE),
         capacity=capacity,
         dummies=dummies,

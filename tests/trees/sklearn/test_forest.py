@@ -1,5 +1,7 @@
 """The forest against scikit-learn's, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -62,6 +64,20 @@ def test_equals_scikit_learn_on_extreme_shapes(rows, width, options):
     job = Job(make_target(rng, x, "dollars"), np.arange(rows - rows // 5), np.arange(rows), seed=1)
     ours = predicted(Forest(n_estimators=2, **options), x, job)
     np.testing.assert_array_equal(ours, reference(x, job, False, n_estimators=2, **options))
+
+
+@pytest.mark.parametrize("kind", ["float32", "counts", "class"])
+@pytest.mark.parametrize("case", range(len(OPTIONS)))
+def test_trees_that_stop_at_the_last_of_a_few_rows_predict_as_whole_ones(kind, case):
+    rng = np.random.default_rng([case, len(kind)])
+    x = mixed_controls(rng, rng.choice([60, 300]), rng.choice([2, 12]))
+    job = Job(make_target(rng, x, kind), np.arange(20, len(x)), np.arange(len(x)), seed=case)
+    forest = Forest(classify=kind == "class", n_estimators=20, **OPTIONS[case])
+    whole = predicted(forest, x, job)
+    for count in (1, 7, 16, 17):
+        np.testing.assert_array_equal(
+            predicted(forest, x, replace(job, predict=np.arange(count))), whole[:count]
+        )
 
 
 @pytest.mark.parametrize("rows", [60, 400, 3000])
