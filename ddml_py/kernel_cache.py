@@ -18,6 +18,7 @@ import numba
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
+from ddml_py.ahead import await_children, report
 from ddml_py.errors import DDMLError
 from ddml_py.files import replacing
 
@@ -37,6 +38,7 @@ class KernelCache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, DDMLError):  # A full or read-only disk costs only the next run's time.
             super().save_overload(sig, data)
+        report("")
 
 
 class _KernelFiles:
@@ -48,8 +50,10 @@ class _KernelFiles:
         self._stem = re.sub(r"[<>]", "", f"{name}.{sys.implementation.cache_tag}")
 
     def load(self, key: Any) -> Any:
+        if not (path := self._path(key)).exists():
+            await_children(path.name, numba.config.CACHE_DIR)  # type: ignore[attr-defined]
         with suppress(OSError):
-            stored = self._path(key).read_bytes()
+            stored = path.read_bytes()
             if _digest(stored[32:]).encode() == stored[:32]:
                 return pickle.loads(stored[32:])
         return None

@@ -78,6 +78,12 @@ def worker_count(n_jobs: int | None) -> int:
     return wanted if wanted > 0 else max(1, _cores() + 1 + wanted)
 
 
+def spare_cores(n_jobs: int | None) -> int:
+    """How many of this machine's cores a call may use beside its own."""
+    workers = 1 if dask_client() else worker_count(n_jobs)
+    return min(workers, _cores()) - 1 if workers > 1 else 0
+
+
 def dask_client() -> Any:
     """The client of the caller's `joblib.parallel_config(backend="dask")`, if there is one."""
     if "distributed" not in sys.modules or _inside_task():

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ddml_py.ahead import compiling_ahead
 from ddml_py.arrays import BoolArray, FloatArray
 from ddml_py.crossfit.calls import BoundCall, Task
 from ddml_py.crossfit.nuisance import Computed, Training, is_binary
@@ -15,6 +16,7 @@ from ddml_py.crossfit.records import Observed, Split
 from ddml_py.crossfit.runner import crossfit
 from ddml_py.crossfit.splitting import Folds
 from ddml_py.crossfit.stacking import Stacker
+from ddml_py.crossfit.trials import trials
 from ddml_py.data.checks import listing
 from ddml_py.dml.assignment import (
     balanced_cells,
@@ -126,9 +128,11 @@ class Crossfitting:
             schedule.splitter.kfolds,
         )
         steps = self._steps()
-        self._check_size([step for step in steps if isinstance(step, Task)], numbers.stop, kfolds)
+        tasks = [step for step in steps if isinstance(step, Task)]
+        self._check_size(tasks, numbers.stop, kfolds)
         stacker, queue = Stacker(self.observed, plan.dialect), FitQueue(self._source.execution)
-        splits = crossfit(steps, numbers, schedule, stacker, queue, self._check_dummies)
+        with compiling_ahead(trials(tasks), queue.execution.n_jobs):
+            splits = crossfit(steps, numbers, schedule, stacker, queue, self._check_dummies)
         first = self._first_stage(tuple(splits), kfolds, self._notes(queue.remarks))
         first = replace(first, found=self._found(queue.remarks))
         first = with_given(first, self._given, self._source.frame) if self._given else first

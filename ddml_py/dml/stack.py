@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ddml_py.ahead import compiling_ahead
 from ddml_py.arrays import FloatArray
 from ddml_py.crossfit.calls import Task
 from ddml_py.crossfit.equation import Equation
@@ -16,6 +17,7 @@ from ddml_py.crossfit.records import Observed
 from ddml_py.crossfit.replay import Replay
 from ddml_py.crossfit.splitting import Folds, Splitter, numbered
 from ddml_py.crossfit.stacking import Stacker
+from ddml_py.crossfit.trials import trials
 from ddml_py.dml.binding import Binder
 from ddml_py.dml.plan import Plan
 from ddml_py.dml.stack_result import StackResult
@@ -63,8 +65,9 @@ def fit_stack(
         Nuisance(equation.variable, "y", observed.columns[equation.variable]),
         FitQueue(execution),
     )
-    fits = NuisanceFits(context, Task(nuisance, equation, None, (bound,)), [fold_inputs(nuisance, weights)])
-    with serial_blas:
+    task = Task(nuisance, equation, None, (bound,))
+    fits = NuisanceFits(context, task, [fold_inputs(nuisance, weights)])
+    with serial_blas, compiling_ahead(trials([task]), execution.n_jobs):
         fits.start(0, 0, queue)
         queue.run()
         shares = fits.blend(0, 0, call.finalest or "nnls1").weights
