@@ -38,7 +38,7 @@ def on_cluster(folder: Path, compare: bool) -> Any:
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    from ddml_py import ddml
+    from ddml_py import ddml, learner
 
     limits = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "900MB"}
     with (
@@ -50,8 +50,10 @@ def on_cluster(folder: Path, compare: bool) -> Any:
         figures = [time.perf_counter() - started, peak_gigabytes(), max(client.run(peak_gigabytes).values())]
         if not compare:
             return figures
-        folds = fit.folds().compute().to_numpy()
-    whole = ddml(FORMULA, pd.read_parquet(folder), learners=LEARNERS, folds=folds)
+        folds = fit.folds().compute()["fold_1"].to_numpy()
+    # In parts, the lasso is tuned on the four other folds. These options give it the same ones in memory.
+    tuning = {"learners": ["ols", learner("lassocv", cv=4)], "fcluster": "fold", "inner_clusters": True}
+    whole = ddml(FORMULA, pd.read_parquet(folder).assign(fold=folds), folds="fold", **tuning)
     return [*figures, abs(fit.coef()["d"] - whole.coef()["d"]) / whole.se()["d"]]
 
 
@@ -66,4 +68,4 @@ def rows() -> Iterator[Row]:
     yield Row("peak memory of the caller", large[1], "the limit", 0.8, 1, "GB")
     yield Row("peak memory of the caller", large[1], "2,000,000 rows + 10%", 1.1 * caller, 1, "GB")
     yield Row("peak memory of a worker", large[2], "2,000,000 rows + 10%", 1.1 * worker, 1, "GB")
-    yield Row("distance from the fit in memory, 2,000,000 rows", distance, "the limit", 0.01, 1, "se")
+    yield Row("distance from the fit in memory, 2,000,000 rows", distance, "the limit", 1e-4, 1, "se")

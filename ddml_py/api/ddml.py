@@ -30,7 +30,7 @@ from ddml_py.learners.registry import resolve
 from ddml_py.options import with_hints
 from ddml_py.parallel import dask_client, run_tasks, serial_blas, worker_count
 from ddml_py.partitioned.choice import large_frame
-from ddml_py.partitioned.parts import first_rows
+from ddml_py.partitioned.parts import Parts, first_rows
 from ddml_py.report.r.ddml_script import r_script
 from ddml_py.report.stata.ddml_script import stata_script, stata_steps
 from ddml_py.streams.stream import Stream, as_stream
@@ -57,7 +57,7 @@ class DDMLPlan:
             raise OptionError(
                 "Data that is read in parts takes no rows or predictions. Filter the frame itself."
             )
-        return one_or_list(_fit_in_parts(self.plan, frame))
+        return one_or_list(_fit_in_parts(_with_exact_cluster(self.plan, frame), frame, self.execution))
 
     def to_stata(self, data: Any = None) -> str:
         """A do-file that gives the same numbers. With `data`, patterns and factors are spelled out."""
@@ -120,7 +120,7 @@ def _fit_outcomes(sources: list[Source]) -> list[DDMLFit]:
         )
 
 
-def _fit_in_parts(plan: Plan, frame: Any) -> list[Any]:
+def _fit_in_parts(plan: Plan, frame: Any, execution: Execution) -> list[Any]:
     from ddml_py.api.partitioned import PartitionedFit
     from ddml_py.partitioned.fitting import fit_in_parts
     from ddml_py.partitioned.setup import prepared
@@ -129,7 +129,7 @@ def _fit_in_parts(plan: Plan, frame: Any) -> list[Any]:
     seed = int(stream.uniforms(1)[0] * 2**31) if plan.splitting.seed is stream else stream.seed
     with serial_blas:
         for outcome in outcome_names(plan.formula, first_rows(frame)):
-            setup = prepared(plan, frame, outcome, seed)
+            setup = prepared(plan, Parts(frame, execution.n_jobs, execution.progress), outcome, seed)
             fits.append(PartitionedFit(fit_in_parts(setup), (setup.parts, setup.foldings)))
     return fits
 

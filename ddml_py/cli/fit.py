@@ -109,7 +109,7 @@ def fit(data: str, formula: str, further: tuple[str, ...], estimator: str, **opt
     """
     given = {name: value for name, value in options.items() if value is not None}
     reading = {name: given[name] for name in _READING if name in given}
-    columnar = not reading and (Path(data).suffix.lower() == ".parquet" or Path(data).is_dir())
+    columnar = not reading and (Path(data).suffix.lower() in (".parquet", ".pq") or Path(data).is_dir())
     frame: Any = data if columnar else ddml_py.read(data, **reading)  # `ddml` may read a large one in parts.
     keywords = {name: given[name] for name in _KEYWORDS if name in given}
     if options["learners"]:

@@ -141,7 +141,12 @@ def scattered_inverse_dof(influence: FloatArray, codes: IntArray) -> FloatArray:
     """
     squares = influence**2
     squares /= np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
-    return one_fewer(concentration(sum_by(codes, squares)) - 2 / 3 * np.diag(np.sum(squares**2, axis=0)))
+    return inverse_dof_of_shares(sum_by(codes, squares), np.sum(squares**2, axis=0))
+
+
+def inverse_dof_of_shares(by_cluster: FloatArray, squared: FloatArray) -> FloatArray:
+    """The same from the clusters' shares of the squares, and the sum of the rows' squared shares."""
+    return one_fewer(concentration(by_cluster) - 2 / 3 * np.diag(squared))
 
 
 def _ties(shares: FloatArray) -> float:

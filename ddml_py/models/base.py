@@ -99,6 +99,8 @@ class Fitted:
     """For a nuisance that is learnt with and without instruments, what they alone add to it."""
     arm_weights: FloatArray | None = None
     """If these rows are only a part of the sample, the whole one's weight by arm and fold."""
+    scales: FloatArray | None = None
+    """For such a part, the factor that normalises each row's inverse-probability weight in the whole."""
 
     def residual(self, key: str) -> FloatArray:
         return self.targets[key] - self.predictions[key]

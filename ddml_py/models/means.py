@@ -60,4 +60,6 @@ class MeansModel(Model):
         return predictions + block_means(values - predictions, fitted.blocks, weights)
 
     def scaled(self, inverse: FloatArray, fitted: Fitted, like: FloatArray | None = None) -> FloatArray:
+        if fitted.scales is not None:
+            return inverse * fitted.scales
         return normalized(inverse, fitted.weights, like) if self.normalize else inverse

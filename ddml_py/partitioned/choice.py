@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def _lazy_frame(data: Any) -> Any:
         return None
     path = Path(data).expanduser()
     files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * path.is_file()
-    if not files or files[0].suffix.lower() != ".parquet":
+    if not files or files[0].suffix.lower() not in (".parquet", ".pq"):
         return None
     parquet = import_extra("pyarrow.parquet", "parquet")
     try:
@@ -79,7 +80,9 @@ def specs_of(plan: Plan) -> list[LearnerSpec]:
 def unsupported(plan: Plan) -> list[str]:
     splitting, stage = plan.splitting, plan.last_stage
     stacked = any(
-        len(calls) > 1 and len(call.members) > 1 for calls in plan.learners.values() for call in calls
+        (len(calls) > 1 or call.voteweights) and len(call.members) > 1
+        for calls in plan.learners.values()
+        for call in calls
     )
     asked = {
         f"model={plan.model!r}": plan.model not in ("partial", "iv", "interactive"),
@@ -90,11 +93,12 @@ def unsupported(plan: Plan) -> list[str]:
         "any stack but the short one": stacked or any(kind != "ss" for kind in plan.stacking),
         "a stack with a constant": {"ols", "ridge"} & set(plan.stacking.get("ss", ())),
         "a learner with controls of its own": any(spec.x is not None for spec in specs_of(plan)),
+        "a learner that takes a frame": any(spec.frame for spec in specs_of(plan)),
         "folds other than columns": splitting.folds is not None or splitting.norandom,
         "spec, rep, allcombos or crossfit_seed": any(
             [stage.spec, stage.rep, stage.allcombos, splitting.crossfit_seed]
         ),
-        **dict.fromkeys(plan.additions, True),
+        **dict.fromkeys(replace(plan, options=plan.options | {"normalize": None}).additions, True),
     }
     return [name for name, applies in asked.items() if applies]
 

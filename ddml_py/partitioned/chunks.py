@@ -1,5 +1,6 @@
 """Some rows of large data as numbers, with their folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,6 +115,10 @@ class Reader:
             cells // folding.parts,
         )
 
+    def apply(self, work: Callable[[Chunk], Any], folding: Folding, rows: pd.DataFrame, start: int) -> Any:
+        chunk = self.chunk(rows, np.arange(start, start + len(rows)), folding)
+        return work(chunk) if len(chunk) else {}
+
 
 def _built(block: Block, rows: pd.DataFrame) -> FloatArray:
     values = (
@@ -145,10 +150,12 @@ def hashed(rows: pd.DataFrame, names: tuple[str, ...]) -> np.ndarray:
 
 
 def products(terms: Any, target: FloatArray, weights: FloatArray) -> FloatArray:
-    """The weighted cross-products of the terms and, last, the target."""
+    """The weighted cross-products of the terms and, last, the target or targets."""
     root = np.sqrt(weights)[:, None]
     if sparse.issparse(terms):
-        values = sparse.csr_array(sparse.hstack([terms, sparse.csr_array(target[:, None])]).multiply(root))
+        values = sparse.csr_array(
+            sparse.hstack([terms, sparse.csr_array(target.reshape(len(root), -1))]).multiply(root)
+        )
         return (values.T @ values).toarray()
     values = np.column_stack([terms, target]) * root
     return values.T @ values

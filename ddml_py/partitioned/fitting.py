@@ -1,12 +1,10 @@
 """The passes over large data: the learners' sums, the stack's weights, and the last stage."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ddml_py.arrays import FloatArray
 from ddml_py.crossfit.finalest import fit_blend
@@ -17,19 +15,22 @@ from ddml_py.inference.hypotheses import wald
 from ddml_py.inference.splits import aggregated
 from ddml_py.linear.partialling import EXPLAINED
 from ddml_py.models.base import Fitted, Model
-from ddml_py.partitioned.chunks import Chunk, Folding, Reader
+from ddml_py.models.scores import balancing_weights
+from ddml_py.partitioned.checks import refuse_explained
+from ddml_py.partitioned.chunks import Chunk, Folding
 from ddml_py.partitioned.last_stage import Products
 from ddml_py.partitioned.linear import Linear
 from ddml_py.partitioned.parts import Parts, added
 from ddml_py.partitioned.result import PartitionedResult, SplitFit
 from ddml_py.partitioned.setup import Learner, Learners, Setup
 
-_MOST_PASSES = 25
+_MOST_PASSES = 30
 STACK = "shortstack"
 
 
 def fit_in_parts(setup: Setup) -> PartitionedResult:
     outline, plan = setup.outline, setup.outline.plan
+    refuse_explained(setup)
     splits = tuple(_Split(setup, folding).fit() for folding in setup.foldings)
     found = aggregated(
         tuple(each.estimates for each in splits), plan.last_stage.aggregate, plan.dialect.aggregation
@@ -75,21 +76,27 @@ class _Split:
 
     def fit(self) -> SplitFit:
         setup = self.setup
-        learners = self._linear(self._linear(self._sampled(), Parts(setup.sample), warming=True), setup.parts)
-        sums = self._summed(
-            partial(_stacking_sums, learners, self.folding.count), _merged_triangles, setup.parts
-        )
+        learners = self._linear(self._linear(self._sampled(), warming=True))
+        work = partial(_stacking_sums, learners, self.folding.count)
+        sums = setup.summed(work, _merged_triangles, self.folding, "Stacking")
         blends, figures = {}, {}
         for key, some in learners.items():
             blends[key], figures[key] = self._blend(key, list(some), sums[key])
-        work = partial(_last_sums, setup.outline.model, learners, blends, sums["arms"])
-        last = self._summed(work, added, setup.parts)
+        work = partial(
+            _last_sums, setup.outline.model, learners, blends, sums["arms"], self._scales(learners, blends)
+        )
+        last = setup.summed(work, added, self.folding, "Estimating")
         estimates, strengths = self._estimates(last["products"])
         return SplitFit(estimates, figures, strengths, int(last["clipped"]))
 
-    def _summed(self, work: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], parts: Parts) -> Any:
-        on_rows = partial(_on_chunk, self.setup.reader, self.folding, work)
-        return parts.summed(on_rows, merge, self.setup.rows_at_once)
+    def _scales(self, learners: Learners, blends: dict[str, FloatArray]) -> FloatArray | None:
+        """By arm, what gives its inverse-probability weights the total of the rows that they stand for."""
+        model = self.setup.outline.model
+        if not self.setup.outline.plan.options.get("normalize"):
+            return None
+        work = partial(_balancing_sums, model, {key: learners[key] for key in model.names.assigned}, blends)
+        own, balancing = self.setup.summed(work, added, self.folding, "Normalising")["arms"]
+        return {"atet": own[1], "ateu": own[0]}.get(model.last_stage.effect, own.sum()) / balancing
 
     def _sampled(self) -> Learners:
         setup, folding = self.setup, self.folding
@@ -106,11 +113,12 @@ class _Split:
             for key, some in setup.learners.items()
         }
 
-    def _linear(self, learners: Learners, parts: Parts, warming: bool = False) -> Learners:
+    def _linear(self, learners: Learners, warming: bool = False) -> Learners:
         """`warming` gives the logits a start from the sample, which saves most of their passes."""
         found = {key: dict(some) for key, some in learners.items()}
+        setup = replace(self.setup, parts=Parts(self.setup.sample)) if warming else self.setup
         waiting = {
-            (key, label): each
+            (key, label): each if each.coefficients is None else replace(each, warm=np.inf)
             for key, some in learners.items()
             for label, each in some.items()
             if isinstance(each, Linear) and (each.logistic or not warming)
@@ -119,12 +127,15 @@ class _Split:
             if not waiting:
                 return found
             asked = {each.sums_key: each for each in waiting.values()}
-            sums = self._summed(partial(_linear_sums, asked, self.folding.count), added, parts)
+            sums = setup.summed(
+                partial(_linear_sums, asked, self.folding.count), added, self.folding, "Learning"
+            )
             for (key, label), each in list(waiting.items()):
                 if (solved := each.solved(sums.get(each.sums_key, {}), self.folding)) is None:
                     if warming:
                         return learners
-                    raise DataError(f"Too few folds have rows to learn {key} from. Lower kfolds.")
+                    way = "Make folds by row with fcluster=False" if self.folding.whole else "Lower kfolds"
+                    raise DataError(f"Too few folds have rows to learn {key} from. {way}.")
                 found[key][label] = waiting[key, label] = solved
                 if solved.settled:
                     del waiting[key, label]
@@ -162,7 +173,11 @@ class _Split:
         instruments = list(range(count + 1, width - 1)) or regressors
         variance = model.variance(() if sums.clusters is None else (np.arange(len(sums.clusters)),), ())
         solve = partial(
-            sums.solved, instruments=instruments + constant, variance=variance, linear=model.absorbs
+            sums.solved,
+            instruments=instruments + constant,
+            variance=variance,
+            linear=model.absorbs,
+            weighted=bool(self.setup.outline.plan.weights),
         )
         coef, errors = solve(0, regressors + constant)
         strengths, excluded = [], len(names.instruments)
@@ -180,16 +195,9 @@ class _Split:
             min(counts.values()) - 1 if variance.kind in ("jackknife", "cr2") else None,
             counts,
             method="DDML",
-            labels=self.setup.labels,
+            labels=self.setup.design.labels,
             inverse_dof=errors.inverse_dof,
         ), tuple(strengths)
-
-
-def _on_chunk(
-    reader: Reader, folding: Folding, work: Callable[[Chunk], Any], rows: pd.DataFrame, start: int
-) -> Any:
-    chunk = reader.chunk(rows, np.arange(start, start + len(rows)), folding)
-    return work(chunk) if len(chunk) else {}
 
 
 def _linear_sums(asked: dict[Any, Linear], folds: int, chunk: Chunk) -> dict[Any, Any]:
@@ -229,9 +237,7 @@ def _merged_triangles(first: dict[Any, FloatArray], second: dict[Any, FloatArray
     }
 
 
-def _last_sums(
-    model: Model, learners: Learners, blends: dict[str, FloatArray], arms: FloatArray, chunk: Chunk
-) -> dict[str, Any]:
+def _fitted(learners: Learners, blends: dict[str, FloatArray], chunk: Chunk) -> Fitted:
     predictions, targets = {}, {}
     for key, some in learners.items():
         used = [(each, share) for each, share in zip(some.values(), blends[key], strict=True) if share]
@@ -239,9 +245,28 @@ def _last_sums(
             (share * _predictions(each, chunk) for each, share in used), np.zeros(len(chunk))
         )
         targets[key] = chunk.columns[next(iter(some.values())).target.variable]
-    fitted = Fitted(
-        chunk.columns, predictions, chunk.folds, chunk.weights, slice(None), targets, arm_weights=arms
-    )
+    return Fitted(chunk.columns, predictions, chunk.folds, chunk.weights, slice(None), targets)
+
+
+def _balancing_sums(
+    model: Model, learners: Learners, blends: dict[str, FloatArray], chunk: Chunk
+) -> dict[str, FloatArray]:
+    [propensity] = model.propensities(_fitted(learners, blends, chunk))
+    arm, balancing = propensity.arm.astype(np.int64), balancing_weights([propensity], model.last_stage.effect)
+    return {"arms": np.array([np.bincount(arm, chunk.counts * each, 2) for each in (1, balancing)])}
+
+
+def _last_sums(
+    model: Model,
+    learners: Learners,
+    blends: dict[str, FloatArray],
+    arms: FloatArray,
+    scales: FloatArray | None,
+    chunk: Chunk,
+) -> dict[str, Any]:
+    fitted = replace(_fitted(learners, blends, chunk), arm_weights=arms)
+    if scales is not None:
+        fitted = replace(fitted, scales=scales[chunk.columns[model.names.assigned[0]].astype(np.int64)])
     [parts] = model.regressions(fitted)
     clipped = sum(each.clipped[end] for each in model.propensities(fitted) for end in each.harmful)
     return {"products": Products.of(parts, chunk.counts, chunk.clusters), "clipped": clipped}

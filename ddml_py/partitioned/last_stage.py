@@ -1,11 +1,13 @@
 """A last stage from the sums of products of its few columns, by cluster or over all rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ddml_py.arrays import FloatArray
 from ddml_py.linear.codes import sum_by
+from ddml_py.linear.leverage import concentration, inverse_dof_of_shares, one_fewer
 from ddml_py.linear.regression import regression
 from ddml_py.linear.sandwich import Errors, Moments, Scores, Variance, errors, small_sample_factor
 from ddml_py.models.base import Regression
@@ -27,6 +29,10 @@ class Products:
     clusters: np.ndarray | None
     units: FloatArray
     """That triangle by cluster. Without clusters, a few rows with the products of the rows' triangles."""
+    heavy: FloatArray | None
+    """By cluster, that triangle under squared weights. It shows which clusters hold the variance."""
+    spread: FloatArray | None
+    """With clusters, a few rows with the products of the rows' own such triangles."""
 
     @classmethod
     def of(cls, parts: Regression, weights: FloatArray, clusters: np.ndarray | None) -> "Products":
@@ -34,23 +40,37 @@ class Products:
         columns = np.column_stack([parts.outcome, parts.regressors, *extra, np.ones(len(weights))])
         first, second = np.triu_indices(columns.shape[1])
         units = columns[:, first] * columns[:, second] * weights[:, None]
-        return cls(len(weights), units.sum(axis=0), clusters, units).compressed()
+        heavy = None if clusters is None else units * weights[:, None]
+        return cls(len(weights), units.sum(axis=0), clusters, units, heavy, heavy).compressed()
 
     def __add__(self, other: "Products") -> "Products":
-        clusters = (
-            None if self.clusters is None else np.concatenate([self.clusters, np.asarray(other.clusters)])
-        )
-        units = np.vstack([self.units, other.units])
-        return Products(self.rows + other.rows, self.total + other.total, clusters, units).compressed()
+        def joined(name: str) -> Any:
+            own = getattr(self, name)
+            return None if own is None else np.concatenate([own, getattr(other, name)])
+
+        by_unit = map(joined, ("clusters", "units", "heavy", "spread"))
+        return Products(self.rows + other.rows, self.total + other.total, *by_unit).compressed()
 
     def compressed(self) -> "Products":
-        if self.clusters is None:
+        if self.clusters is None or self.heavy is None or self.spread is None:
             return replace(self, units=_root(self.units.T @ self.units))
         clusters, codes = np.unique(self.clusters, return_inverse=True)
-        return replace(self, clusters=clusters, units=sum_by(codes, self.units))
+        return replace(
+            self,
+            clusters=clusters,
+            units=sum_by(codes, self.units),
+            heavy=sum_by(codes, self.heavy),
+            spread=_root(self.spread.T @ self.spread),
+        )
 
     def solved(
-        self, outcome: int, regressors: list[int], instruments: list[int], variance: Variance, linear: bool
+        self,
+        outcome: int,
+        regressors: list[int],
+        instruments: list[int],
+        variance: Variance,
+        linear: bool,
+        weighted: bool,
     ) -> tuple[FloatArray, Errors]:
         """The regression on these columns. It is `linear` unless it only stands for a ratio of means."""
 
@@ -61,23 +81,32 @@ class Products:
         moments, count = fit(whole), len(self.units)
         codes = () if self.clusters is None else (np.arange(count),)
         variance = replace(variance, clusters=codes)
-        if linear and variance.kind in ("cr2", "jackknife") and count <= _MOST_EXACT_CLUSTERS:
-            # A cluster's leverages are the same in any rows that have its cross-products.
-            rows = _root(_unfolded(self.units)).reshape(-1, len(whole))
-            return moments.coef, errors(
-                fit(rows), replace(variance, clusters=(np.arange(count).repeat(len(whole)),))
-            )
         levers, residual = np.zeros((len(whole), len(regressors))), np.zeros(len(whole))
         levers[instruments] = np.linalg.lstsq(whole[:, instruments], moments.levers, rcond=None)[0]
         residual[outcome], residual[regressors] = 1, -moments.coef
         basis = _unfolded(np.eye(len(self.total)))
-        scores = Scores(
-            self.units @ np.einsum("uij,it,j->ut", basis, levers, residual),
-            self.units @ np.einsum("uit,it->ut", basis[:, :, regressors], levers),
-        )
-        found = errors(scores, replace(variance, kind="hc0") if variance.kind == "robust" else variance)
-        factor = small_sample_factor(self.rows, len(regressors) if linear else 1, variance)
-        return moments.coef, replace(found, vcov=found.vcov * factor)
+        if linear and variance.kind in ("cr2", "jackknife") and count <= _MOST_EXACT_CLUSTERS:
+            # A cluster's leverages are the same in any rows that have its cross-products.
+            rows = _root(_unfolded(self.units)).reshape(-1, len(whole))
+            found = errors(fit(rows), replace(variance, clusters=(np.arange(count).repeat(len(whole)),)))
+            inverse = found.inverse_dof
+        else:
+            scores = Scores(
+                self.units @ np.einsum("uij,it,j->ut", basis, levers, residual),
+                self.units @ np.einsum("uit,it->ut", basis[:, :, regressors], levers),
+            )
+            found = errors(scores, replace(variance, kind="hc0") if variance.kind == "robust" else variance)
+            factor = small_sample_factor(self.rows, len(regressors) if linear else 1, variance)
+            found = replace(found, vcov=found.vcov * factor)
+            inverse = None if found.inverse_dof is None else one_fewer(concentration(np.abs(scores.leverage)))
+        if inverse is not None and (weighted or not linear):
+            # As in memory, heavy rows and large scores leave fewer clusters that count.
+            along = levers if linear else residual[:, None]
+            squares = np.einsum("uij,it,jt->ut", basis, along, along)
+            sizes = self.heavy @ squares
+            own = np.sum((self.spread @ squares) ** 2, axis=0) / sizes.sum(axis=0) ** 2
+            inverse = np.maximum(inverse, inverse_dof_of_shares(sizes, own * (not linear)))
+        return moments.coef, replace(found, inverse_dof=inverse)
 
 
 def _unfolded(triangles: FloatArray) -> FloatArray:

@@ -1,5 +1,6 @@
 """What each named learner becomes on large data: exact if it is linear, and else trained on a sample."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,13 +23,11 @@ _AUTO = Call((LearnerSpec("ols"), LearnerSpec("histboost")))
 def with_own_learners(plan: Plan) -> Plan:
     """The automatic learners need all rows at once, so least squares and boosting stand in for them."""
     learners = {key: (_AUTO,) if is_auto(calls) else calls for key, calls in plan.learners.items()}
-    options = {name: value for name, value in plan.options.items() if not (plan.auto and name == "normalize")}
     return replace(
         plan,
         learners=learners,
         auto=(),
         missing="drop" if plan.all_auto else plan.missing,
-        options=options,
         last_stage=replace(plan.last_stage, trim_named=True),  # Limits by the arms' sizes would vary by part.
     )
 
@@ -43,9 +42,12 @@ def learner_of(
         )
 
         return Sampled(target, estimator_of(spec), is_classifier(spec), pivots)
-    penalty = (
-        None if spec.name in UNPENALISED else resolve(replace(spec, type="reg"), setting_of(plan)).method
+    resolve(spec, setting_of(plan))  # It names an option that is wrong on any data.
+    if spec.name in UNPENALISED:
+        return Linear(target, None, needs_classes(spec), origin)
+    with suppress(OptionError):
+        if isinstance(penalty := resolve(replace(spec, type="reg"), setting_of(plan)).method, ElasticNetCV):
+            return Linear(target, penalty, needs_classes(spec), origin)
+    raise OptionError(
+        f"The learner {spec.name} cannot take {', '.join(spec.options)} on data that is read in parts."
     )
-    if not isinstance(penalty, ElasticNetCV | None):
-        raise OptionError(f"The learner {spec.name} cannot take these options on data that is read in parts.")
-    return Linear(target, penalty, needs_classes(spec), origin)

@@ -9,6 +9,7 @@ from scipy.linalg import lstsq
 from scipy.special import expit
 
 from ddml_py.arrays import FloatArray
+from ddml_py.lasso.sklearn.problems import variances
 from ddml_py.lasso.sklearn.regressors import ElasticNetCV
 from ddml_py.partitioned.chunks import Chunk, Folding, products
 
@@ -40,6 +41,8 @@ class Linear:
     coefficients: FloatArray | None = None
     """A row for each held-out fold."""
     settled: bool = False
+    warm: float = 0.0
+    """After a start from a sample, the last step's square. If the next is longer, the start is dropped."""
 
     @property
     def sums_key(self) -> Any:
@@ -76,21 +79,30 @@ class Linear:
             ]
             if len(own) < 1 + bool(self.penalty):
                 return None
-            width = int(np.sqrt(len(own[0]) - 1))
-            by_cell, sizes = np.array(own)[:, :-1].reshape(-1, width, width), [int(each[-1]) for each in own]
+            width = int(np.sqrt(len(own[0]) - 2))
+            by_cell, sizes = np.array(own)[:, :-2].reshape(-1, width, width), [int(each[-1]) for each in own]
             total = by_cell.sum(axis=0)
-            rows.append(self.penalty.on_products(by_cell, sizes) if self.penalty else _least_squares(total))
+            if not variances(total[0, 0], total[0, -1], total[-1, -1]):  # No penalty can be chosen for it.
+                rows.append(np.eye(1, width - 1)[0] * total[0, -1] / total[0, 0])
+            else:
+                rows.append(
+                    self.penalty.on_products(by_cell, sizes) if self.penalty else from_products(total)
+                )
             step = rows[-1] - (0 if self.coefficients is None else self.coefficients[fold])
-            steps.append(step @ total[:-1, :-1] @ step / total[0, 0] * sum(sizes) / 4)
+            steps.append(step @ total[:-1, :-1] @ step * sum(sizes) / sum(each[-2] for each in own))
         settled = not self.logistic or max(steps) < _SETTLED[bool(self.penalty)]
-        return replace(self, coefficients=np.array(rows), settled=settled)
+        if self.warm and not settled and max(steps) >= min(self.warm, sum(sizes)):
+            # A rare level can have one outcome in the sample, and from so far off Newton's steps diverge.
+            return replace(self, coefficients=None, settled=False, warm=0.0)
+        return replace(self, coefficients=np.array(rows), settled=settled, warm=self.warm and max(steps))
 
 
 def _with_count(sums: FloatArray, weights: FloatArray) -> FloatArray:
-    return np.append(sums, np.count_nonzero(weights))
+    return np.append(sums, [weights.sum(), np.count_nonzero(weights)])
 
 
-def _least_squares(sums: FloatArray) -> FloatArray:
+def from_products(sums: FloatArray) -> FloatArray:
+    """The least-squares coefficients of the last column on the others."""
     scale = np.sqrt(sums.diagonal()[:-1])
     scale[scale == 0] = np.inf
     scaled = sums[:-1, :-1] / np.outer(scale, scale)

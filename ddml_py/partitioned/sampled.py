@@ -37,6 +37,8 @@ class Sampled:
 
         def fit(_: None, fold: int) -> Any:
             rows, estimator = (sample.folds != fold) & (weights > 0), base.clone(self.estimator)
+            if rows.any() and not np.ptp(values[rows]):  # A classifier would call the one class 0.
+                return float(values[rows][0])
             settle(estimator, seed % 2**31, False)
             given = {} if sample.weights is None else {"sample_weight": weights[rows] / weights[rows].mean()}
             with on_one_thread(estimator):
@@ -49,6 +51,8 @@ class Sampled:
 
     def predict(self, terms: FloatArray, fold: int) -> FloatArray:
         controls, fit = terms[:, 1:] + self.pivots, self.by_fold[fold]
+        if isinstance(fit, float):
+            return np.full(len(controls), fit)
         with on_one_thread(fit):
             values = fit.predict_proba(controls)[:, -1] if self.classify else fit.predict(controls)
         return np.asarray(values, float)

@@ -1,6 +1,8 @@
 """From a plan and large data to all that the passes over it need, checked on a sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,14 +15,15 @@ from ddml_py.dml.identification import check_variables, raw_columns
 from ddml_py.dml.outline import bare_outline, with_equations
 from ddml_py.dml.plan import Plan
 from ddml_py.dml.result import Outline
-from ddml_py.errors import DataError, OptionError
+from ddml_py.dml.unit_dummies import unit_dummy_cautions
+from ddml_py.errors import DataError, OptionError, warn
 from ddml_py.formula.block import Block
 from ddml_py.formula.design import Design
 from ddml_py.formula.roles import Roles
 from ddml_py.linear.blocks import pivot_of
 from ddml_py.models.original import OriginalModel
 from ddml_py.partitioned.choice import is_linear, sparse_controls, specs_of, unsupported
-from ddml_py.partitioned.chunks import Folding, Reader
+from ddml_py.partitioned.chunks import Chunk, Folding, Reader
 from ddml_py.partitioned.learners import learner_of, with_own_learners
 from ddml_py.partitioned.linear import Linear, Target
 from ddml_py.partitioned.parts import Parts, first_rows
@@ -51,26 +54,31 @@ class Setup:
     reader: Reader
     learners: Learners
     foldings: tuple[Folding, ...]
-    labels: dict[str, str]
+    design: Design
+    """Of a few rows of the sample."""
 
-    @property
-    def rows_at_once(self) -> int:
-        return max(_VALUES_AT_ONCE // (len(self.reader.pivots) + 4), 1_000)
+    def summed(
+        self, work: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], folding: Folding, label: str
+    ) -> Any:
+        """One pass over the data."""
+        size = max(_VALUES_AT_ONCE // (len(self.reader.pivots) + 4), 1_000)
+        return self.parts.summed(partial(self.reader.apply, work, folding), merge, size, label)
 
 
-def prepared(plan: Plan, frame: Any, outcome: str, seed: int) -> Setup:
+def prepared(plan: Plan, parts: Parts, outcome: str, seed: int) -> Setup:
     plan = with_own_learners(plan)
     if lacking := unsupported(plan):
         raise OptionError(
             f"Data that is read in parts cannot have {lacking[0]}. Load it into a pandas frame for that."
         )
-    roles = roles_of(plan, head := first_rows(frame))
-    parts = Parts(frame[names := used_columns(plan, roles, outcome)])
-    size = _LINEAR_SAMPLE if all(map(is_linear, specs_of(plan))) else SAMPLE_ROWS
+    roles = roles_of(plan, head := first_rows(parts.frame))
+    parts = replace(parts, frame=parts.frame[names := used_columns(plan, roles, outcome)])
+    size = _LINEAR_SAMPLE if (linear := all(map(is_linear, specs_of(plan)))) else SAMPLE_ROWS
     survey = surveyed(parts, roles, max(min(size, SAMPLE_VALUES // len(names)), 1), seed)
     shown = survey.rows(min(_LINEAR_SAMPLE, SAMPLE_VALUES // MAX_COLUMNS * 4))
     unused = head.drop(columns=names).iloc[:1].reset_index(drop=True)  # The formula's patterns count on them.
-    design = design_of(Source(plan, pd.concat([shown, unused], axis=1)[head.columns], outcome))[0]
+    rows = pd.concat([shown.reset_index(drop=True), unused], axis=1)[head.columns]
+    design = design_of(Source(plan, rows, outcome))[0]
     outline = bare_outline(plan, design)
     if not isinstance(model := outline.model, OriginalModel):
         raise OptionError("On data that is read in parts, the interactive model takes one 0/1 treatment.")
@@ -79,7 +87,7 @@ def prepared(plan: Plan, frame: Any, outcome: str, seed: int) -> Setup:
     model.check(observed)
     binary = [name for name, values in observed.columns.items() if is_binary(values)]
     outline = with_equations(outline, observed, binary)
-    reader = _reader(outline, design, sparse_controls(roles, head))
+    reader = _reader(outline, design, sparse_controls(roles, head) if linear else ())
     learners: Learners = {}
     for equation in outline.equations:
         origin = float(np.median(observed.columns[equation.variable]))
@@ -93,8 +101,10 @@ def prepared(plan: Plan, frame: Any, outcome: str, seed: int) -> Setup:
             }
     foldings = _foldings(plan, roles, survey.examples, seed)
     _check_size(outline, len(learners), foldings[0])
+    if foldings[0].whole or foldings[0].given:
+        _check_levels(plan, design, shown.iloc[: len(shown) - len(survey.examples)], foldings[0])
     sample = survey.sample if len(survey.sample) else survey.examples
-    return Setup(parts, sample, outline, reader, learners, foldings, design.labels)
+    return Setup(parts, sample, outline, reader, learners, foldings, design)
 
 
 def _reader(outline: Outline, design: Design, sparse: tuple[str, ...]) -> Reader:
@@ -133,6 +143,17 @@ def _foldings(plan: Plan, roles: Roles, examples: pd.DataFrame, seed: int) -> tu
         if len(levels) < 2:
             raise DataError(f"{name} has only one fold.")
     return tuple(Folding(len(each[1]), seed, split, whole, each) for split, each in enumerate(given))
+
+
+def _check_levels(plan: Plan, design: Design, drawn: pd.DataFrame, folding: Folding) -> None:
+    """Dummies for groups that stay whole in the folds. The design's rows past `drawn` are not typical."""
+    drawn, block = drawn.iloc[design.sample.rows[design.sample.rows < len(drawn)]], design.blocks["controls"]
+    if size := len(drawn):
+        factors = tuple(replace(factor, codes=factor.codes[:size]) for factor in block.factors)
+        block = replace(block, values=block.values[:size], factors=factors)
+        folds = folding.cells(drawn, drawn.index.to_numpy()) // folding.parts
+        for caution in unit_dummy_cautions(plan, design, block, folds, trees=False):
+            warn(caution)
 
 
 def _check_size(outline: Outline, targets: int, folding: Folding) -> None:

@@ -13,7 +13,7 @@ from ddml_py.formula.roles import Roles, resolve
 from ddml_py.partitioned.parts import Parts
 
 MAX_LEVELS = 2_000
-_ROWS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class Survey:
     """The first complete row with each level, so that a rare one is not missed."""
 
     def rows(self, most: int) -> pd.DataFrame:
-        step = max(len(self.sample) // most, 1)
-        return pd.concat([self.sample.iloc[::step], self.examples], ignore_index=True)
+        """About `most` of the sample, and then the examples."""
+        return _stacked(self.sample.iloc[:: max(len(self.sample) // most, 1)], self.examples)
 
 
 def roles_of(plan: Plan, frame: pd.DataFrame) -> Roles:
@@ -54,15 +54,17 @@ def surveyed(parts: Parts, roles: Roles, size: int, seed: int) -> Survey:
     """The sample has about `size` rows."""
     if not parts.starts[-1]:
         raise DataError("The data has no rows.")
-    present, factors, others = set(parts.frame.columns), [], []
+    kinds, factors, others = parts.frame.dtypes.to_dict(), [], []
     for role, terms in {**roles.columns, "folds": roles.groups.get("folds", ())}.items():
-        for term in (term for term in terms if present.issuperset(term.variables)):
+        for term in (term for term in terms if kinds.keys() >= set(term.variables)):
             if levels := tuple(part.variable for part in term.parts if part.factor or role == "folds"):
                 factors.append(levels)
             elif role != "controls" or term.python:  # These may have a rare value that decides their kind.
                 others.append(term.variables)
+            # Text looks like numbers where the first rows have none of it.
+            others += [(name,) for name in term.variables if not levels and kinds[name].kind in "OU"]
     look = partial(_look, factors, others, size / parts.starts[-1], seed)
-    found = parts.summed(look, partial(_joined, factors, others), _ROWS_AT_ONCE)
+    found = parts.summed(look, partial(_joined, factors, others), _ROWS_AT_ONCE, "Sampling")
     if found.sample.empty and found.examples.empty:
         raise DataError("No row has all of the formula's variables.")
     return found
@@ -96,7 +98,15 @@ def _joined(factors: Keys, others: Keys, first: Survey, second: Survey) -> Surve
 
 
 def _stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([first, second]) if len(first) and len(second) else first if len(first) else second
+    """Partitions may each have categories of their own, which pandas would join as plain values."""
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    kinds = {
+        name: pd.CategoricalDtype(kind.categories.union(other.categories))
+        for (name, kind), other in zip(first.dtypes.items(), second.dtypes, strict=True)
+        if isinstance(kind, pd.CategoricalDtype) and isinstance(other, pd.CategoricalDtype) and kind != other
+    }
+    return pd.concat([each.astype(kinds) if kinds else each for each in (first, second)])
 
 
 def _examples(factors: Keys, others: Keys, rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,16 +1,20 @@
 """`ddml` on data that is read in parts, against the same fit in memory."""
 
+import json
 import tracemalloc
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LinearRegression
 
-from ddml_py import DDMLError, ddml, load, table
+from ddml_py import DDMLError, ddml, learner, load, stack, table
 from ddml_py.api.partitioned import PartitionedFit
+from ddml_py.cli.fit import fit as fit_command
 from ddml_py.partitioned import choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::ddml_py.DDMLWarning")
@@ -46,6 +50,7 @@ def both(formula, data, **options):
         {},
         {"weights": "w"},
         {"cluster": "g", "reps": 2},
+        {"cluster": "g", "weights": "w", "reps": 1},
         {"cluster": "g", "vce": "robust", "weights": "w", "reps": 1},
     ],
 )
@@ -56,12 +61,15 @@ def both(formula, data, **options):
         ("y ~ b + [d ~ z z2]", {}),
         ("yb ~ b", {"model": "interactive"}),
         ("yb ~ b", {"model": "interactive", "effect": "atet"}),
+        ("yb ~ b", {"model": "interactive", "normalize": True}),
+        ("placebo ~ b", {"model": "interactive", "effect": "ateu", "normalize": True}),
     ],
 )
 def test_least_squares_and_logits_equal_the_fit_in_memory(data, left, options, design):
     fit, whole = both(f"{left} | {CONTROLS}", data, learners="ols", **options, **design)
     assert isinstance(fit, PartitionedFit) and fit.nobs == whole.nobs
     pd.testing.assert_frame_equal(fit.tidy().iloc[:, :2], whole.tidy().iloc[:, :2], rtol=1e-6, atol=1e-7)
+    np.testing.assert_allclose(fit.dof(), whole.dof(), rtol=1e-6)
     strengths = [each.statistics().get("first_stage_f", 0) for each in (fit, whole)]
     assert strengths[0] == pytest.approx(strengths[1], rel=1e-5)
 
@@ -126,7 +134,13 @@ def test_large_sparse_controls_are_never_dense(monkeypatch):
         ("y ~ d | x1 | g", {}, "cannot have fixed effects"),
         ("y ~ d | x1", {"learners": "rf"}, "rf cannot run"),
         ("y ~ d | x9", {}, "x9"),
-        ("y ~ d | x1 copy", {}, "explain d fully"),
+        ("y ~ d | x1 copy", {}, "explain the treatment d fully"),
+        ("y ~ d | x1 copy", {"learners": "lassocv"}, "explain the treatment d fully"),
+        ("y ~ d copy | x1", {}, "and d explain the treatment copy fully"),
+        ("y ~ d | x1 i.g", {"cluster": "g"}, "unseen in training"),
+        ("y ~ d | x1", {"learners": stack(["ols", "lassocv"], voting=True)}, "any stack but"),
+        ("y ~ d | x1", {"learners": learner(LinearRegression(), frame=True)}, "takes a frame"),
+        ("y ~ d | x1", {"learners": learner("lassocv", positive=True)}, "cannot take positive"),
         ("y ~ d | late", {}, "late"),
         ("y ~ d | x1", {"weights": "late"}, "late"),
         ("y ~ d | x1", {"model": "interactive"}, "0"),
@@ -150,3 +164,73 @@ def test_the_default_interactive_model_does_not_depend_on_the_partitions(data):
     one, other = (ddml("yb ~ b | x1", frame, model="interactive", kfolds=2).tidy() for frame in frames)
     np.testing.assert_allclose(one, other, rtol=1e-6)
     assert abs(one.iloc[0, 0] - 1) < 3 * one.iloc[0, 1]
+
+
+@pytest.mark.parametrize("name", ["lassocv", "ridgecv", "elasticcv"])
+def test_a_penalised_learner_equals_the_fit_in_memory_on_the_same_inner_folds(data, name):
+    formula = f"y ~ [d ~ z] | {CONTROLS}"
+    fit = ddml(formula, dd.from_pandas(data, npartitions=7), learners=name, weights="w")
+    tuning = {"learners": learner(name, cv=4), "fcluster": "fold_1", "inner_clusters": True}
+    whole = ddml(formula, data.join(fit.folds().compute()), folds="fold_1", weights="w", **tuning)
+    np.testing.assert_allclose([fit.coef(), fit.se()], [whole.coef(), whole.se()], rtol=1e-9)
+
+
+def test_a_logit_recovers_from_levels_that_are_separated_in_its_sample(data, monkeypatch):
+    monkeypatch.setattr("ddml_py.partitioned.setup._LINEAR_SAMPLE", 300)
+    fit, whole = both("yb ~ b | x1 i.g", data.assign(g=data.g % 60), model="interactive", learners="ols")
+    np.testing.assert_allclose([fit.coef(), fit.se()], [whole.coef(), whole.se()], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["ols", "lassocv", "gradboost"])
+def test_an_outcome_that_is_constant_in_one_arm_is_predicted_as_that(data, name):
+    data = data.assign(took=np.maximum(data.b, data.x1 + data.z > 0))
+    options = {"model": "interactive", "learners": {"y": name, "d": "logit"}, "kfolds": 2}
+    fit, whole = both("took ~ b | x1", data, **options)
+    assert abs(fit.coef()["b"] - whole.coef()["b"]) < 0.5 * whole.se()["b"]
+    assert fit.se()["b"] == pytest.approx(whole.se()["b"], rel=0.05)
+
+
+def test_a_treatment_that_only_the_sample_explains_is_estimated(data, monkeypatch):
+    monkeypatch.setattr("ddml_py.partitioned.setup._LINEAR_SAMPLE", 100)
+    near = data.assign(near=data.b.mask(data.index.isin(range(5990, 6000)), 0))
+    fit, whole = both("yb ~ b | near", near, learners="ols")
+    assert fit.coef()["b"] == pytest.approx(whole.coef()["b"], rel=1e-7)
+
+
+def test_partitions_may_be_empty_and_have_categories_of_their_own(data, monkeypatch):
+    monkeypatch.setattr("ddml_py.partitioned.setup._LINEAR_SAMPLE", 100)
+    data = data.assign(kind=data.index // 1500, region=data.region.mask(data.index > 5994, "rare"))
+    data = data.assign(y=data.y + 5 * (data.kind == 1)).rename(columns={"g": "school id"})
+    spans = [slice(*ends) for ends in [(0, 0), (0, 1), (1, 2000), (2000, 2000), (2000, 6000)]]
+    frame = dd.from_map(lambda span: data.iloc[span], spans, meta=data.iloc[:0]).astype({"kind": "category"})
+    options = {"learners": "ols", "cluster": "school id"}
+    fit = ddml("y ~ d | x1 kind region", frame, reps=1, **options)
+    whole = ddml("y ~ d | x1 i.kind region", data, folds=fit.folds().compute().to_numpy(), **options)
+    np.testing.assert_allclose([fit.coef(), fit.se()], [whole.coef(), whole.se()], rtol=1e-8)
+
+
+def test_boosting_takes_sparse_columns_as_dense_ones(data):
+    dummies = pd.get_dummies(data.region, sparse=True, prefix="in")
+    frames = (dd.from_pandas(data.join(each), npartitions=2) for each in (dummies, dummies.sparse.to_dense()))
+    one, other = (ddml("y ~ d | x1 in_*", frame, learners="gradboost", kfolds=2) for frame in frames)
+    assert one.tidy().equals(other.tidy())
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_each_pass_has_a_bar_if_asked(data, progress, capsys):
+    ddml("y ~ d | x1", dd.from_pandas(data, npartitions=3), learners="ols", progress=progress, n_jobs=1)
+    shown = capsys.readouterr().err
+    assert [word in shown for word in ("Sampling", "Learning", "Estimating", "0/3")] == [progress] * 4
+
+
+def test_the_command_line_reads_a_large_file_in_parts(data, tmp_path, monkeypatch):
+    data.to_parquet(path := tmp_path / "data.pq", row_group_size=1000)
+    monkeypatch.setattr(choice, "_ALWAYS_WHOLE", 0)
+    monkeypatch.setattr(choice, "MEMORY_SHARE", 0)
+    words = ["--learners", "ols", "--cluster", "g", "--weights", "w", "--json", "--save", f"{tmp_path}/fit"]
+    printed = CliRunner().invoke(fit_command, [str(path), "y ~ d | x1 region", *words]).stdout
+    wanted = ddml(
+        "y ~ d | x1 region", dd.from_pandas(data, npartitions=2), learners="ols", cluster="g", weights="w"
+    )
+    assert json.loads(printed)["coef"]["d"] == pytest.approx(wanted.coef()["d"], rel=1e-9)
+    assert isinstance(load(tmp_path / "fit"), PartitionedFit)
