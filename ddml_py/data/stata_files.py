@@ -55,7 +55,8 @@ def read_stata(file: IO[bytes], letters: bool) -> pd.DataFrame:
         if types[name] in _TYPES:
             frame[name] = _with_letters(frame[name]).astype(np.float32 if types[name] == "f" else np.float64)
     # The square of a byte would wrap around in pandas, as it never does in Stata.
-    frame = frame.astype({name: np.int64 for name, dtype in frame.dtypes.items() if dtype.kind == "i"}).copy()
+    widened = {name: own.astype(np.int64) if own.dtype.kind == "i" else own for name, own in frame.items()}
+    frame = pd.DataFrame(widened, frame.index)
     sets = {name: {int(code): text for code, text in each.items()} for name, each in label_sets.items()}
     frame.attrs = {
         "variable_labels": {name: label for name, label in labels.items() if label},

@@ -56,6 +56,8 @@ def test_generate_makes_floats_and_replace_promotes_integers(run):
         ("egen r = tag(g)", [1, 1, 0, 0, 0]),
         ("egen r = std(g)", np.array([3, -2, 3, -2, -2]) / 5 / 0.3**0.5),
         ("egen r = rowmean(x t)", [3, 1, 2, 2.5, 6]),
+        ("egen r = rowmiss(x t s)", [0, 0, 1, 0, 0]),
+        ('replace s = "" in 1\negen r = rownonmiss(x t s) if t < 4', [2, 3, 2, 3, nan]),
         ("egen r = cut(x), group(2)", [1, 0, nan, 0, 1]),
         ("xtile r = x, nq(2)", [2, 1, nan, 1, 2]),
         ("winsor2 x, cuts(25 75)\ngen r = x_w", [5, 2, nan, 3, 6.5]),

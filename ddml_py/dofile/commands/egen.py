@@ -30,14 +30,13 @@ _ACROSS: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
     "rowmax": lambda table: table.max(axis=1),
     "rowsd": lambda table: table.std(axis=1),
     "rowmedian": lambda table: table.median(axis=1),
-    "rowmiss": lambda table: table.isna().sum(axis=1),
-    "rownonmiss": lambda table: table.notna().sum(axis=1),
 }
+_COUNTS = ("rowmiss", "rownonmiss")
 _OLD_NAMES = {"sum": "total", "rmean": "rowmean", "rsum": "rowtotal", "rmiss": "rowmiss", "rmax": "rowmax"}
 _TIES = {"unique": "first", "track": "min", "field": "min"}
 _OPTIONS_BY_FUNCTION = {
     **dict.fromkeys(("mean", "median", "sd", "min", "max", "count", "iqr", "std"), ""),
-    **dict.fromkeys(_ACROSS, ""),
+    **dict.fromkeys((*_ACROSS, *_COUNTS), ""),
     **dict.fromkeys(("total", "rowtotal", "tag"), "missing"),
     "group": "missing label",
     "rank": "track field unique",
@@ -65,7 +64,7 @@ def egen(session: Session, call: StataCall) -> None:
         )
     if stray := set(call.options) - {"by", *_OPTIONS_BY_FUNCTION[function].split()}:
         raise Unsupported(f"The option {stray.pop()} of egen's {function}() is not supported.")
-    of_list = function in (*_ACROSS, "group", "tag", "concat")
+    of_list = function in (*_ACROSS, *_COUNTS, "group", "tag", "concat")
     if (of_list or function == "cut") and (call.by or "by" in call.options):
         raise DoFileError(f"egen's {function}() cannot be combined with by.", 190)
     tree = None if of_list else compiled(argument)
@@ -158,8 +157,9 @@ def _of_list(session: Session, call: StataCall, function: str, names: list[str],
             x if x.dtype == object else [formatted(value, style).strip() for value in x] for x in columns
         ]
         return np.array([joint.join(row).strip() for row in zip(*texts, strict=True)], dtype=object)
-    if function.endswith("miss"):
-        columns = [np.where(is_missing(column), np.nan, 1.0) for column in columns]
+    if function in _COUNTS:
+        missing = np.sum([is_missing(column) for column in columns], axis=0, dtype=float)
+        return missing if function == "rowmiss" else len(columns) - missing
     table = pd.DataFrame(np.column_stack([numeric(column) for column in columns]))
     values = _ACROSS[function](table).to_numpy(float)
     return np.where(table.isna().all(axis=1), np.nan, values) if "missing" in call.options else values
