@@ -11,6 +11,7 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
+from ddml_py.call_stack import roomy
 from ddml_py.kernel_cache import KernelCache
 from ddml_py.linking import LinkedOnly
 
@@ -43,6 +44,7 @@ def _linked(function: Function, **options: Any) -> Function:
     return _compiled(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly, **options)
 
 
+@roomy
 def _briskly(compile_for: Callable[[Any], Any], signature: Any) -> Any:
     """Compile without the garbage collector, whose searches would add a tenth to the time."""
     with global_compiler_lock:
@@ -53,11 +55,6 @@ def _briskly(compile_for: Callable[[Any], Any], signature: Any) -> Any:
         finally:
             if collecting:
                 gc.enable()
-
-
-# Python maps and unmaps a small block of its stack whenever calls cross a block's end, and the compiler's
-# recursion does so all the time. This frame, of just over 512 KB, gets a block of 1 MB with room for it.
-_briskly.__code__ = _briskly.__code__.replace(co_stacksize=2**16)
 
 
 def kernel(function: Function, **options: Any) -> Function:

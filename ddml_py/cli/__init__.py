@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ddml_py.call_stack import roomy
 from ddml_py.cli.demo import demo
 from ddml_py.cli.dofile import check, do, translate
 from ddml_py.cli.fit import fit
@@ -37,9 +38,10 @@ def main() -> None:
     """Double/debiased machine learning, with the digits of Stata and R."""
 
 
+@roomy
 def run() -> None:
     """`main` as a whole process."""
     # Imports leave little garbage, and searching for it then and at exit would take a quarter of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     main(prog_name="ddml")

@@ -6,6 +6,7 @@ import sys
 import pytest
 from numba.core.errors import TypingError
 
+from ddml_py.call_stack import roomy
 from ddml_py.jit import kernel, subkernel
 
 CALLER = """
@@ -70,3 +71,18 @@ def test_a_failed_compilation_leaves_the_collector_as_it_was(collecting):
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def test_calls_under_a_roomy_function_map_no_more_stack():
+    resource = pytest.importorskip("resource")
+
+    def descend(depth):
+        return depth and 1 + descend(depth - 1)
+
+    @roomy
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert {descend(500) for _ in range(2000)} == {500}
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    assert page_faults() < 2000  # Without room, each descent takes several.
