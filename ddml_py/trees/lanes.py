@@ -119,6 +119,17 @@ def highest(typing_context: Any, values: Any) -> Any:
 
 
 @intrinsic
+def put(typing_context: Any, pointer: Any, values: Any) -> Any:
+    """`pointer[:LANES] = values`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[1], builder.bitcast(arguments[0], arguments[1].type.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return types.none(pointer, values), generate
+
+
+@intrinsic
 def lanes_of(typing_context: Any, numbers: Any) -> Any:
     """A tuple of four floats as lanes."""
 

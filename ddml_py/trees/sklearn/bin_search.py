@@ -12,6 +12,7 @@ from ddml_py.jit import folded, in_place
 from ddml_py.learners.scaling import GAP
 from ddml_py.trees.columns import TreeColumns
 from ddml_py.trees.intrinsics import add_each, count_bits, equal_bits, int64, offset, plain_loops
+from ddml_py.trees.lanes import LANES, highest, lane, pairs_at, put, spread, where
 from ddml_py.trees.sklearn.bins import TALLY, Bins
 from ddml_py.trees.sklearn.splits import ROUNDING, gain_parts, score_of
 from ddml_py.trees.sklearn.workspace import Workspace
@@ -46,25 +47,25 @@ def tally(bins: Bins, columns: TreeColumns, index: int, depth: int, wanted: IntA
     for k in range(count):
         for i in range(TALLY * bins.first[wanted[k]], TALLY * bins.first[wanted[k] + 1]):
             tallies[i] = 0
+    width, every = columns.width, count == columns.width
     for first in range(0, columns.rows, 64):
         members = equal_bits(offset(bins.labels, first), 2 * index)
         while members != 0:
             row = first + count_bits(~members & members - 1)
             members &= members - 1
-            codes, product = offset(bins.codes, row * columns.width), bins.weights[row] * bins.targets[row]
+            codes, product = offset(bins.codes, row * width), bins.weights[row] * bins.targets[row]
             terms, k = (product, bins.weights[row], abs(product), 1.0), 0
+            if not every:
+                for turn in range(count):
+                    add_each(offset(tallies, int64(codes[wanted[turn]])), terms)
+                continue
             # Finding four tallies first spares the processor from guessing what a write changes.
-            while k + 3 < count:
-                for code in (
-                    codes[wanted[k]],
-                    codes[wanted[k + 1]],
-                    codes[wanted[k + 2]],
-                    codes[wanted[k + 3]],
-                ):
-                    add_each(offset(tallies, TALLY * int64(code)), terms)
+            while k + 3 < width:
+                for code in (codes[k], codes[k + 1], codes[k + 2], codes[k + 3]):
+                    add_each(offset(tallies, int64(code)), terms)
                 k += 4
-            for rest in range(count & 3):
-                add_each(offset(tallies, TALLY * int64(codes[wanted[k + rest]])), terms)
+            for rest in range(width & 3):
+                add_each(offset(tallies, int64(codes[k + rest])), terms)
 
 
 @folded
@@ -72,51 +73,58 @@ def _with_bin(left: Side, sums: FloatArray) -> Side:
     return Side(left.total + sums[0], left.weight + sums[1], left.size + sums[3])
 
 
-@folded
-def _gain_parts(left: Side, node: Any) -> tuple[float, float]:
-    return gain_parts(left.total, left.weight, node.total, node.weight)
-
-
-@folded
-def _is_allowed(left: Side, node: Any, leaf_rows: int) -> bool:
-    return leaf_rows <= left.size <= node.end - node.start - leaf_rows and left.weight < node.weight
-
-
 @in_place
-def _best_between_bins(bins: Bins, space: Workspace, node: Any, chosen: int, leaf_rows: int) -> float:
-    """The largest contrast² / balance of the splits between bins, which the best split must reach."""
-    bar, tallies = 0.0, tallies_of(bins, node.index, node.depth)
-    for k in range(chosen):
-        left = Side(0.0, 0.0, 0.0)
-        for number in range(bins.first[space.chosen[k]], bins.first[space.chosen[k] + 1]):
-            left = _with_bin(left, offset(tallies, TALLY * number))
-            contrast, balance = _gain_parts(left, node)
-            if contrast * contrast > bar * balance and _is_allowed(left, node, leaf_rows):
-                bar = contrast * contrast / balance
-    return bar
+def _survey(bins: Bins, space: Workspace, node: Any, chosen: int, leaf_rows: int) -> float:
+    """The largest contrast² / balance of the splits between bins, which the best split must reach.
+
+    `bins.reaches` gets the most that a split in each bin or at its end could reach, in the worst order of its
+    members. Four columns go side by side. A lane may run on past its column, but allows no split there.
+    """
+    plain_loops()
+    tallies, total, weight = tallies_of(bins, node.index, node.depth), node.total, node.weight
+    shift, most_rows, bar = abs(total / weight), node.end - node.start - leaf_rows, spread(0)
+    for first in range(0, chosen, LANES):
+        steps, starts, reaches = 0, space.starts, offset(bins.reaches, first * bins.longest)
+        for k in range(LANES):
+            column = space.chosen[min(first + k, chosen - 1)]
+            starts[k], steps = 2 * bins.first[column], max(steps, bins.first[column + 1] - bins.first[column])
+        pairs = starts[0], starts[1], starts[2], starts[3]
+        left_total = left_weight = left_size = contrast = spread(0)
+        unfinished = spread(1) > 0
+        for step in range(steps):
+            totals, weights = pairs_at(offset(tallies, TALLY * step), pairs)
+            absolutes, sizes = pairs_at(offset(tallies, TALLY * step + 2), pairs)
+            before, least = contrast, left_weight + bins.least_weight
+            left_total, left_weight, left_size = left_total + totals, left_weight + weights, left_size + sizes
+            contrast, balance = gain_parts(left_total, left_weight, total, weight)
+            unfinished = unfinished & (most_rows + 1 > left_size)
+            allowed = unfinished & (left_size > leaf_rows - 1) & (weight > left_weight)
+            gain = where(allowed & (sizes > 0), contrast * contrast / balance, -1)
+            bar = where(gain > bar, gain, bar)
+            # Inside the bin, the contrast strays by no more than the members' sum of w|y - mean| allows.
+            ends, most = before + contrast, left_weight - bins.least_weight
+            farthest = (where(ends > 0, ends, 0 - ends) + (absolutes + shift * weights) * weight) * 0.5
+            low, high = least * (weight - least), most * (weight - most)
+            balance = where(low > high, high, low)
+            inside = where(balance > 0, farthest * farthest / balance, np.inf)
+            put(offset(reaches, LANES * step), where((sizes > 1) & (inside > gain), inside, gain))
+    return lane(highest(bar), 0)
 
 
 @folded
 def _better(
     best: BinSplit, left: Side, last: int, node: Any, leaf_rows: int, bar: float, tie: float
 ) -> BinSplit:
-    contrast, balance = _gain_parts(left, node)
-    if contrast * contrast >= bar * balance and _is_allowed(left, node, leaf_rows):
+    contrast, balance = gain_parts(left.total, left.weight, node.total, node.weight)
+    if (
+        contrast * contrast >= bar * balance
+        and leaf_rows <= left.size <= node.end - node.start - leaf_rows
+        and left.weight < node.weight
+    ):
         score = score_of(left.total, left.weight, node.total - left.total, node.weight - left.weight, False)
         if score > best.score + tie:
             return BinSplit(score, last, left.size)
     return best
-
-
-@folded
-def _may_hold_better(left: Side, right: Side, spread: float, node: Any, bar: float) -> bool:
-    """Whether a split between two others could reach the bar, in the worst order of the members between.
-
-    `spread` is at least their sum of w|y - mean|.
-    """
-    (contrast, balance), (next_contrast, next_balance) = _gain_parts(left, node), _gain_parts(right, node)
-    most = (abs(contrast + next_contrast) + spread * node.weight) / 2
-    return most * most >= bar * min(balance, next_balance)
 
 
 @in_place
@@ -125,32 +133,35 @@ def binned_split(
 ) -> BinSplit:
     """The best split of a tallied node. Of those within `tie` of each other, the first drawn wins."""
     plain_loops()
-    bar = max(
-        _best_between_bins(bins, space, node, chosen, leaf_rows) - ROUNDING * node.weight * node.squares, 0.0
-    )
-    tallies, shift = tallies_of(bins, node.index, node.depth), abs(node.total / node.weight)
+    bar = max(_survey(bins, space, node, chosen, leaf_rows) - ROUNDING * node.weight * node.squares, 0.0)
+    tallies, members = tallies_of(bins, node.index, node.depth), space.places
     best = BinSplit(-np.inf, int64(0), 0.0)
     for k in range(chosen):
-        column, left = space.chosen[k], Side(0.0, 0.0, 0.0)
-        values = offset(columns.values, column * columns.rows)
-        for number in range(bins.first[column], bins.first[column + 1]):
-            sums = offset(tallies, TALLY * number)
-            right = _with_bin(left, sums)
-            if _may_hold_better(left, right, sums[2] + shift * sums[1], node, bar) & (sums[3] > 0):
-                last, below = int64(0), np.float32(np.inf)
-                walked = bins.divisible[number] & (sums[3] > 1)
-                for at in range(bins.starts[number], bins.starts[number + walked]):
-                    row = int64(columns.order[at])
-                    if bins.labels[row] == 2 * node.index:
-                        if values[row] > below + GAP:
-                            best = _better(best, left, last, node, leaf_rows, bar, tie)
-                        weight = bins.weights[row]
-                        left = Side(
-                            left.total + weight * bins.targets[row], left.weight + weight, left.size + 1
-                        )
-                        last, below = at, values[row]
-                best = _better(best, right, bins.starts[number + 1] - 1, node, leaf_rows, bar, tie)
-            left = right
+        column, right = space.chosen[k], Side(0.0, 0.0, 0.0)
+        values, first = offset(columns.values, column * columns.rows), bins.first[column]
+        reaches = offset(bins.reaches, (k - k % LANES) * bins.longest + k % LANES)
+        # Most columns have no bin that could hold the best split.
+        beyond = bins.first[column + 1]
+        while beyond > first and reaches[LANES * (beyond - 1 - first)] < bar:
+            beyond -= 1
+        for number in range(first, beyond):
+            left, right = right, _with_bin(right, offset(tallies, TALLY * number))
+            if reaches[LANES * (number - first)] < bar:
+                continue
+            start, end, count = bins.starts[number], bins.starts[number + 1], 0
+            # Listing the members first spares a branch that cannot be predicted.
+            for i in range(end - start if bins.divisible[number] and right.size > left.size + 1 else 0):
+                members[count] = i
+                count += bins.labels[columns.order[start + i]] == 2 * node.index
+            last, below = int64(0), np.float32(np.inf)
+            for i in range(count):
+                row = int64(columns.order[start + members[i]])
+                if values[row] > below + GAP:
+                    best = _better(best, left, last, node, leaf_rows, bar, tie)
+                weight = bins.weights[row]
+                left = Side(left.total + weight * bins.targets[row], left.weight + weight, left.size + 1)
+                last, below = start + members[i], values[row]
+            best = _better(best, right, end - 1, node, leaf_rows, bar, tie)
     return best
 
 

@@ -20,7 +20,7 @@ class Bins(NamedTuple):
     """The bins of all columns, numbered in one sequence, and one thread's scratch for searching them."""
 
     codes: NDArray[np.uint32]
-    """For each row, its bin in each column."""
+    """For each row, its bin in each column, times `TALLY`."""
     first: IntArray
     """Each column's first bin, and the end of the last column."""
     starts: IntArray
@@ -28,7 +28,14 @@ class Bins(NamedTuple):
     divisible: NDArray[np.uint8]
     """1 if a split can fall inside the bin."""
     size: int
+    longest: int
+    """The most bins in a column."""
+    least_weight: float
+    """The smallest weight above 0."""
     tallies: FloatArray
+    """With room at the end to read `longest` bins too many."""
+    reaches: FloatArray
+    """By four columns, then by bin, then by column: a bound on the gain."""
     targets: FloatArray
     """By row, as are `weights`, which are 0 for a row that the tree does not learn from."""
     weights: FloatArray
@@ -41,13 +48,14 @@ def bin_count(rows: int) -> int:
     return 2 * math.isqrt(rows)
 
 
-def empty_bins(controls: Controls, columns: TreeColumns, depth: int) -> Bins:
+def empty_bins(controls: Controls, columns: TreeColumns, depth: int, weights: FloatArray) -> Bins:
     """The bins of presorted columns, which all fits share, with scratch for one tree's depth."""
     codes, first, starts, divisible = controls.derived("trees: bins", lambda: _cut(columns))
-    size, rows = len(divisible), columns.rows
-    tallies = aligned_zeros(TALLY * size * (2 * depth - 1))
+    size, rows, longest = len(divisible), columns.rows, int(np.diff(first).max())
+    tallies = aligned_zeros(TALLY * (size * (2 * depth - 1) + longest))
+    reaches, least = aligned_zeros((columns.width + 3) * longest), float(weights[weights > 0].min())
     by_row = aligned_zeros(rows), aligned_zeros(rows), np.full(rows + 64, -1, np.int32)
-    return Bins(codes, first, starts, divisible, size, tallies, *by_row)
+    return Bins(codes, first, starts, divisible, size, longest, least, tallies, reaches, *by_row)
 
 
 def _cut(columns: TreeColumns) -> tuple[NDArray[np.uint32], IntArray, IntArray, NDArray[np.uint8]]:
@@ -69,6 +77,7 @@ def _cut(columns: TreeColumns) -> tuple[NDArray[np.uint32], IntArray, IntArray, 
         divisible.append((~(ordered[edges[1:] - 1] <= ordered[edges[:-1]] + GAP)).view(np.uint8))
     first = np.cumsum([0, *map(len, starts)], dtype=np.int64)
     codes += first[:-1].astype(np.uint32)
+    codes *= TALLY
     return codes, first, np.concatenate([*starts, [codes.size]], dtype=np.int64), np.concatenate(divisible)
 
 

@@ -57,7 +57,9 @@ class Boosting(TreeOptions, JobByJob):
     def _replays(self, job: Job) -> bool:
         return len(job.train) <= REPLAYED_ROWS and not self.classify
 
-    def _memory(self, controls: Controls, job: Job) -> tuple["TreeMemory", Bins | None, tuple[str, ...]]:
+    def _memory(
+        self, controls: Controls, job: Job, weights: FloatArray
+    ) -> tuple["TreeMemory", Bins | None, tuple[str, ...]]:
         from ddml_py.trees.sklearn.workspace import binned_memory, empty_memory
 
         (rows, width), size, depth = controls.values.shape, len(job.train), self.max_depth
@@ -66,7 +68,7 @@ class Boosting(TreeOptions, JobByJob):
         large = size * width >= _BINNED_CELLS and not self._replays(job)
         if large and depth and size >> (depth - 1) >= bin_count(rows) and 2**depth <= depth * (width + 6):
             columns, _, notes = single_precision_columns(controls, width)
-            return binned_memory(columns, depth), empty_bins(controls, columns, depth), notes
+            return binned_memory(columns, depth), empty_bins(controls, columns, depth, weights), notes
         tried = self.columns_tried(width)
         columns, dummies, notes = single_precision_columns(controls, tried, not self._replays(job))
         return empty_memory(columns, dummies, size, depth), None, notes
@@ -77,7 +79,7 @@ class Boosting(TreeOptions, JobByJob):
         from ddml_py.trees.sklearn import draws, stages
         from ddml_py.trees.sklearn.within_groups import grouping_of, rate_within
 
-        memory, bins, notes = self._memory(controls, job)
+        memory, bins, notes = self._memory(controls, job, weights)
         size, columns = len(target), memory.columns
         grouping = grouping_of(None if self.classify else controls.groups, job.train, weights)
         limits = self.limits(size, columns.width)

@@ -18,15 +18,19 @@ _INFINITY: Any = np.float32(np.inf)
 
 
 @folded
-def _is_constant_by_bins(bins: Bins, columns: TreeColumns, node: Any, column: int, tallied: bool) -> bool:
-    """A member in a bin of one value settles it, if the node is tallied already."""
+def _is_constant_by_bins(
+    bins: Bins, columns: TreeColumns, node: Any, column: int, row: int, tallied: bool
+) -> bool:
+    """`row` is the node's first member. If the node is tallied already, its bin mostly settles the matter."""
     plain_loops()
-    lowest, highest, row = _INFINITY, -_INFINITY, 0
+    code = bins.codes[row * columns.width + column]
+    if tallied:
+        holds_all = tallies_of(bins, node.index, node.depth)[code + 3] == node.end - node.start
+        if not (holds_all and bins.divisible[code // TALLY]):
+            return holds_all
+    lowest, highest = _INFINITY, -_INFINITY
     while row < columns.rows and highest <= lowest + GAP:
         if bins.labels[row] == 2 * node.index:
-            code = bins.codes[row * columns.width + column]
-            if tallied and not bins.divisible[code]:
-                return tallies_of(bins, node.index, node.depth)[TALLY * code + 3] == node.end - node.start
             value = value_at(columns, row, column)
             lowest, highest = min(lowest, value), max(highest, value)
         row += 1
@@ -88,6 +92,10 @@ def draw_columns(
     # Where it is cheap, all columns are tested first, so that no draw has a branch that cannot be predicted.
     if sorter is None and bins is None:
         _mark_constants(space, columns, node)
+    first = int64(0)
+    if bins is not None:
+        while bins.labels[first] != 2 * node.index:
+            first += 1
     # The columns from `low` to `high` are yet to be drawn, and so are `known` of the known constant ones.
     shuffled, known, low, high = space.shuffled, node.constants, node.constants, columns.width
     undrawn, spared, chosen = columns.width, columns.width - wanted, 0
@@ -103,7 +111,7 @@ def draw_columns(
         column = shuffled[pick]
         if bins is not None:
             tallied = wanted == columns.width and node.index > 0
-            constant = is_new and _is_constant_by_bins(bins, columns, node, column, tallied)
+            constant = is_new and _is_constant_by_bins(bins, columns, node, column, first, tallied)
         elif sorter is not None:
             constant = is_new and _is_constant(space, columns, node, column)
         else:

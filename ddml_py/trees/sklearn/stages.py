@@ -110,14 +110,6 @@ def _start_stage(booster: Booster, size: int) -> int:
     return draws.next_seed(booster.state)
 
 
-@in_place
-def _finish_stage(tree: Tree, nodes: int, booster: Booster, size: int, followed: int) -> None:
-    if booster.classify:
-        _take_newton_steps(tree, nodes, booster, size)
-    for i in range(followed):
-        booster.scores[i] += booster.learning_rate * tree.value[booster.leaves[i]]
-
-
 @kernel_in_place
 def add_stages(
     memory: TreeMemory,
@@ -155,7 +147,10 @@ def add_stages(
                 booster_.leaves[i] = space.places[booster_.rows[i]]
         else:
             find_leaves(tree, columns, booster_.rows, followed, booster_.leaves)
-        _finish_stage(tree, nodes, booster_, size, followed)
+        if booster_.classify:
+            _take_newton_steps(tree, nodes, booster_, size)
+        for i in range(followed):
+            booster_.scores[i] += booster_.learning_rate * tree.value[booster_.leaves[i]]
 
 
 @kernel_in_place
@@ -165,6 +160,7 @@ def add_binned_stages(
     """`add_stages`, with trees that search by bins."""
     size, followed = len(booster.target), len(booster.rows)
     memory_, booster_, bins_ = pointers(memory), pointers(booster), pointers(bins)
+    tree = memory_.tree
     if first == 0:
         seed32(booster_.state, seed)
     for stage in range(first, last):
@@ -174,7 +170,11 @@ def add_binned_stages(
         for i in range(size if stage == 0 or booster_.sampled > 0 else 0):
             bins_.weights[booster_.rows[i]] = booster_.stage_weights[i]
         nodes = grow_by_bins(memory_, bins_, limits, column_seed)
-        if nodes > 0:
-            for i in range(followed):
+        if nodes == 0:
+            continue
+        if booster_.classify:
+            for i in range(size):
                 booster_.leaves[i] = bins_.labels[booster_.rows[i]] >> 1
-            _finish_stage(memory_.tree, nodes, booster_, size, followed)
+            _take_newton_steps(tree, nodes, booster_, size)
+        for i in range(followed):
+            booster_.scores[i] += booster_.learning_rate * tree.value[bins_.labels[booster_.rows[i]] >> 1]
