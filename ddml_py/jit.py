@@ -95,4 +95,5 @@ def inlined(function: Function) -> Function:
 
 def folded(function: Function) -> Function:
     """An `in_place` subkernel that LLVM always inlines. Unlike an `inlined` one, it is typed only once."""
-    return _linked(function, _nrt=False, forceinline=True)
+    # Unless told, Numba would take `fastmath` from whichever caller is compiled first.
+    return _linked(function, _nrt=False, forceinline=True, fastmath=False)

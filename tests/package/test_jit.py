@@ -7,7 +7,7 @@ import pytest
 from numba.core.errors import TypingError
 
 from ddml_py.call_stack import roomy
-from ddml_py.jit import kernel, subkernel
+from ddml_py.jit import folded, kernel, subkernel, summing
 
 CALLER = """
 from ddml_py.jit import kernel
@@ -86,3 +86,13 @@ def test_calls_under_a_roomy_function_map_no_more_stack():
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
     assert page_faults() < 2000  # Without room, each descent takes several.
+
+
+def test_a_folded_subkernel_rounds_alike_whoever_compiles_it_first():
+    less_square = folded(lambda total, value: total - value * value)
+    loose = summing(lambda total, value: less_square(total, value))
+    first, second = kernel(lambda a, b: loose(a, b)), kernel(lambda a, b: less_square(a, b))
+    for each in (first, second):
+        each._cache.disable()
+    first(0.0, 0.0)
+    assert second(0.1 * 0.1, 0.1) == 0  # A fused multiply and add would leave the square's rounding.
