@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
 VECTOR = 16
@@ -153,6 +154,24 @@ def count_below(typing_context: Any, values: Any, limit: Any) -> Any:
         return builder.ctpop(compared(builder, "<", arguments[0], arguments[1], VECTOR))
 
     return types.int64(types.CPointer(types.int32), types.int32), generate
+
+
+@intrinsic
+def count_all_below(typing_context: Any, limits: Any, values: Any, size: Any, counts: Any) -> Any:
+    """For `2 * VECTOR` int32 limits, count how many of `size` values are below each. None is negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        limits = loaded(builder, arguments[0], ir.IntType(32), 2 * VECTOR)
+        counts = cgutils.alloca_once(builder, limits.type)
+        builder.store(limits.type(None), counts)
+        with cgutils.for_range(builder, arguments[2]) as loop:
+            value = repeated(builder, builder.load(builder.gep(arguments[1], [loop.index])), 2 * VECTOR)
+            below = builder.lshr(builder.sub(value, limits), limits.type(31))
+            builder.store(builder.add(builder.load(counts), below), counts)
+        builder.store(builder.load(counts), builder.bitcast(arguments[3], limits.type.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return types.none(limits, values, types.intp, counts), generate
 
 
 @intrinsic

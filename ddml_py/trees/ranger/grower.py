@@ -49,13 +49,15 @@ def _partition(search: Search, split: SlotSplit, node: Node) -> tuple[int, int]:
     It swaps each row that goes right with the last one not yet seen. Listing those rows first spares each
     step from waiting for the one before.
     """
+    plain_loops()
     rows, slots, holes, found = node.rows, offset(search.slots, split.start), search.words, 0
     first_right, last_left = ~np.uint64(0), np.uint64(0)
     for i in range(node.size):
-        holes[found] = i << 32 | rows[i]
-        found += slots[i] > split.slot
+        row, slot = int64(np.uint32(rows[i])), slots[i]
+        holes[found] = i << 32 | row
+        found += slot > split.slot
         # Without a sign, the slots up to the split's come last.
-        key = np.uint64((slots[i] - split.slot - 1) << 32 | rows[i])
+        key = np.uint64((slot - split.slot - 1) << 32 | row)
         first_right, last_left = min(first_right, key), max(last_left, key)
     filled, moved = 0, holes[0] & LOW_HALF
     for i in range(node.size - 1, split.size - 1, -1):

@@ -16,7 +16,7 @@ from ddml_py.trees.intrinsics import (
     VECTOR,
     add_each,
     choose,
-    count_below,
+    count_all_below,
     count_bits,
     int64,
     offset,
@@ -29,7 +29,7 @@ AHEAD = 32
 """A row's ranks are prefetched this many rows ahead, so the sample's array is this much longer."""
 
 _WORDS_PER_ROW = 4
-_FEW_ROWS = 32
+_FEW_ROWS = 96
 
 Int32Array = NDArray[np.int32]
 
@@ -68,7 +68,7 @@ class SlotSplit(NamedTuple):
 
 def empty_search(size: int) -> Search:
     """Room to search a sample of this size."""
-    capacity = size + _FEW_ROWS
+    capacity = size + 2 * VECTOR
     ranks, slots = np.empty(LANES * capacity, np.int32), np.empty(2 * LANES * capacity, np.int32)
     words = np.empty(2 * _WORDS_PER_ROW * capacity, np.int64)
     return Search(ranks, slots, words, aligned_zeros(2 * LANES * capacity), capacity)
@@ -104,13 +104,8 @@ def _slots_by_bits(ranks: Int32Array, size: int, levels: int, words: IntArray, s
 def _fill_slots(ranks: Int32Array, size: int, levels: int, words: IntArray, slots: Int32Array) -> int:
     """Give each rank a slot, and return a bound on the slots, which is at most `size`."""
     if size <= _FEW_ROWS:
-        for i in range(_FEW_ROWS):
-            ranks[size + i] = 2**31 - 1
-        for i in range(size):
-            slot = count_below(ranks, ranks[i])
-            if size > VECTOR:
-                slot += count_below(offset(ranks, VECTOR), ranks[i])
-            slots[i] = slot
+        for first in range(0, size, 2 * VECTOR):
+            count_all_below(offset(ranks, first), ranks, size, offset(slots, first))
         return size
     if levels > size:
         return _slots_by_bits(ranks, size, levels, words, slots)
