@@ -84,7 +84,7 @@ def add_trees(
         words = offset(bag_.batch, number % draws.BATCH)
         if bag_.draws > 0:
             _draw_sample(bag_, words, size)
-        members = fill_root(space, columns, bag_.train, bag_.target, bag_.weights, size)
+        members = fill_root(space, columns, bag_.train, bag_.target, bag_.weights, size, columns.presorted)
         if grow(memory_, members, limits, scoring, draws.first_seed(words), followed, replay) == 0:
             return False
         if not followed:

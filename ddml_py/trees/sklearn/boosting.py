@@ -84,6 +84,8 @@ class Boosting(TreeOptions, JobByJob):
         grouping = grouping_of(None if self.classify else controls.groups, job.train, weights)
         limits = self.limits(size, columns.width)
         rows = np.concatenate([job.train, job.predict], dtype=np.int64)
+        kept = columns.width * memory.space.capacity
+        keeps = columns.presorted and self.subsample == 1 and size * columns.width < _BINNED_CELLS
         booster = stages.Booster(
             rows=rows,
             scores=np.full(len(rows), start),
@@ -93,6 +95,7 @@ class Boosting(TreeOptions, JobByJob):
             residuals=np.empty(size),
             stage_weights=weights.copy(),
             leaf_sums=np.empty(2 * len(memory.tree.value)),
+            root_lists=np.empty(kept if keeps else 0, np.int64),
             grouping=grouping,
             state=draws.empty_states(),
             learning_rate=rate_within(self.learning_rate, grouping, weights),

@@ -39,6 +39,8 @@ class Booster(NamedTuple):
     """`weights`, with zeros for the rows left out of the current stage."""
     leaf_sums: FloatArray
     """Pairs by node: the sums of weight and of weighted curvature."""
+    root_lists: IntArray
+    """Room to keep the first stage's sorted lists for the others, or none."""
     grouping: Grouping
     state: State32
     learning_rate: float
@@ -124,12 +126,19 @@ def add_stages(
     size, followed = len(booster.target), len(booster.rows)
     memory_ = pointers(memory)
     tree, space, _, columns = memory_
-    booster_ = pointers(booster)
+    booster_, kept = pointers(booster), len(booster.root_lists)
     if first == 0:
         seed32(booster_.state, seed)
-    for _stage in range(first, last):
+    for stage in range(first, last):
         column_seed = _start_stage(booster_, size)
-        members = fill_root(space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size)
+        sorts = columns.presorted and (stage == 0 or kept == 0)
+        members = fill_root(
+            space, columns, booster_.rows, booster_.residuals, booster_.stage_weights, size, sorts
+        )
+        lists = space.sorted_lists, booster_.root_lists
+        source, copy = lists if sorts else lists[::-1]
+        for i in range(kept):
+            copy[i] = source[i]
         if members == 0:
             continue
         nodes = grow(

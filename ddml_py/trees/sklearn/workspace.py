@@ -168,8 +168,12 @@ def fill_root(
     target: FloatArray,
     weights: FloatArray,
     size: int,
+    sorts: bool,
 ) -> int:
-    """Make the training rows that have weight the members of the root, and count them."""
+    """Make the training rows that have weight the members of the root, and count them.
+
+    Unless it `sorts`, the sorted lists are left to the caller.
+    """
     for row in range(columns.rows):
         space.places[row] = -1
     members = 0
@@ -186,7 +190,7 @@ def fill_root(
         flags = offset(space.flags, 2 * word * space.capacity)
         for place in range(members):
             flags[place] = space.dummies.flags[word * columns.rows + space.rows[place]]
-    for k in range(space.dummies.other_count if columns.presorted else 0):
+    for k in range(space.dummies.other_count if sorts else 0):
         column = space.dummies.others[k]
         sorted_list = offset(space.sorted_lists, column * space.capacity)
         order = offset(columns.order, column * columns.rows)
