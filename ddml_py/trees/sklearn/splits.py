@@ -151,18 +151,17 @@ def _scan(
         )
         left_total, left_weight = left_total + products, left_weight + weights
         below, values = values, _values(a, b, c, d, i + 1)
+        if i + 1 < leaf_rows:
+            continue
         valid = (values > below + GAP) & (weight > left_weight)
         if size > _FEW_ROWS:
             contrast, balance = gain_parts(left_total, left_weight, total, weight)
             if not any_lane(valid & (contrast * contrast > bar * balance)):
                 continue
-        if i + 1 < leaf_rows:
-            continue
-        score = score_of(left_total, left_weight, total - left_total, weight - left_weight, gini)
-        count, best = (
-            where(valid & (score > best + tie), i + 1, count),
-            where(valid & (score > best), score, best),
+        score = where(
+            valid, score_of(left_total, left_weight, total - left_total, weight - left_weight, gini), -np.inf
         )
+        count, best = where(score > best + tie, i + 1, count), where(score > best, score, best)
         if size > _FEW_ROWS:
             bar = highest(best) * scale - shift
     return best, count
