@@ -184,18 +184,16 @@ def grow(
     root = _root_sums(space, members, scoring.gini)
     node = record_at(space.waiting, 0)
     waiting = int64(add_node(tree, node, (zero, zero, members, zero, zero), root, limits))
-    # The followers in waiting nodes. The whole tree is grown if any of its nodes could call for `replay`.
-    places, pending = (
-        space.followers.nodes,
-        followed if followed and root.squares < scoring.rounded_squares else -1,
-    )
+    # A whole tree is grown if any of its nodes could call for `replay`.
+    stops_early = followed != 0 and root.squares < scoring.rounded_squares
+    reached, pending = space.followers.nodes, followed if stops_early else -1
     for i in range(VECTOR):
-        places[i] = -1 + (followed >> i & 1)
+        reached[i] = -1 + (followed >> i & 1)
     while waiting > 0 and pending != 0:
         waiting -= 1
         node = record_at(space.waiting, waiting)
         if followed:
-            pending &= ~followers_in(places, node.index)
+            pending &= ~followers_in(reached, node.index)
         chosen, state = draw_columns(space, columns, node, limits.columns, state, sorter, None)
         if replay is None and node.end - node.start == 2 and chosen > 0:
             _split_pair(tree, space, columns, node, nodes, followed)
@@ -232,9 +230,10 @@ def grow(
         waiting += int64(left_waits) + right_waits
         if followed:
             pending |= (
-                followers_in(places, nodes) * left_waits | followers_in(places, nodes + 1) * right_waits
+                followers_in(reached, nodes) * left_waits | followers_in(reached, nodes + 1) * right_waits
             )
         nodes += 2
-        if left_waits | right_waits:
+        # Known sooner than whether a child waits, so a wrong guess costs less.
+        if (max(count, end - middle) >= limits.split_rows) & (depth < limits.depth):
             _hand_down(space, sorter is None, start, middle, end, depth - 1, constants)
     return nodes

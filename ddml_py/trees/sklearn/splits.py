@@ -195,10 +195,12 @@ def best_split(
     best, best_turn, best_count = -np.inf, 0, 0
     for first in range(0, others, LANES):
         used = min(others - first, LANES)
-        for k in range(used):
-            space.starts[k] = _entries(space, sorter, columns, node, space.chosen[turns[first + k]], k)
-        for k in range(1, LANES):
-            space.starts[k] = space.starts[min(k, used - 1)]  # Spare lanes repeat the last list.
+        for k in range(LANES):  # Spare lanes repeat the last list.
+            if sorter is None or k < used:
+                start = _entries(
+                    space, sorter, columns, node, space.chosen[turns[first + min(k, used - 1)]], k
+                )
+            space.starts[k] = start
         scores, counts = _scan(space, node, leaf_rows, gini, tie, best)
         if first > 2 * LANES and not any_lane(scores > best):  # So late, a better split is rare.
             continue
