@@ -57,7 +57,7 @@ def check_not_explained(names: tuple[str, ...], role: str, values: FloatArray, o
     if width > _MOST_COLUMNS:
         return
     some = _absorbed_at(values, observed, few), targets[few]
-    if _plainly_free(*some) or _first_explained(*some, suspicious=True) is None:
+    if _plainly_free(*some) or _fits_anything(some[0]) or _first_explained(*some, suspicious=True) is None:
         return
     values = absorb(values, observed.effects, observed.weights)
     if (found := _first_explained(values, targets, suspicious=False)) is not None:
@@ -110,12 +110,23 @@ def _absorbed_at(values: FloatArray, observed: Observed, rows: IntArray) -> Floa
 
 def _plainly_free(values: FloatArray, targets: FloatArray) -> bool:
     """Whether one QR leaves much of each target. Collinear controls only make it leave less."""
-    columns = np.hstack([np.ones((len(values), 1)), values - values[0], targets - targets[0]])
-    if columns.shape[1] > min(len(columns), _NARROW) or not np.isfinite(columns).all():
-        return False
     count = targets.shape[1]
+    if 1 + values.shape[1] + count > min(len(values), _NARROW):
+        return False
+    columns = np.hstack([np.ones((len(values), 1)), values - values[0], targets - targets[0]])
+    if not np.isfinite(columns).all():
+        return False
     left = lapack.dgeqrf(columns)[0].diagonal()[-count:]
     return bool((np.abs(left) > _MUCH * np.abs(columns[:, -count:]).max(axis=0)).all())
+
+
+def _fits_anything(values: FloatArray) -> bool:
+    """Whether the first controls already span all rows, so that an exact fit says nothing."""
+    rows, width = values.shape
+    if width < rows or not np.isfinite(values).all():
+        return False
+
+    return np.count_nonzero(least_squares(values[:, : rows - 1], values[:, -1]).kept) == rows - 1
 
 
 def _first_explained(values: FloatArray, targets: FloatArray, suspicious: bool) -> tuple[int, bool] | None:

@@ -82,7 +82,8 @@ class _ListReader(ItemReader):
         seen: set[object] = set()
         outer, self.listed = self.listed, seen
         while self.take(_SPACE) and self.at < len(self.text) and self.text[self.at] != ")":
-            sign = None if self.names.exact(self.text, self.at) else self.take(_SIGN)
+            signed = self.text[self.at] in "+-" and not self.names.exact(self.text, self.at)
+            sign = self.take(_SIGN) if signed else None
             removing = sign is not None and sign[1] == "-"
             if self._constant(removing):
                 continue

@@ -212,7 +212,7 @@ class _RecentSplits:
             for job in jobs:
                 if id(job.target) not in known:
                     known[id(job.target)] = job.target, Targets(blocks, job.target[None])
-            if is_new and not blocks.keeps:
+            if is_new and (blocks.count > 1 or not blocks.keeps):
                 split.solver.sum_together([targets for _, targets in known.values()])
             return split.solver, [known[id(job.target)][1] for job in jobs]
 

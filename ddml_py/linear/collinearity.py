@@ -21,9 +21,13 @@ class RankRule:
 
     def shares(self, matrix: FloatArray) -> FloatArray:
         """The share that applies to each column."""
-        if self.share == self.share_if_rounded:
-            return np.full(matrix.shape[1], self.share)
-        return np.array([self.share_if_rounded if _is_rounded(x) else self.share for x in matrix.T])
+        shares = np.full(matrix.shape[1], self.share)
+        if self.share != self.share_if_rounded:
+            first = matrix[:_FIRST_LOOK]
+            with np.errstate(over="ignore", invalid="ignore"):
+                blurred = (np.abs(first.astype(np.float32) - first) > 0).any(axis=0)
+            shares[[j for j in np.flatnonzero(~blurred) if _is_rounded(matrix[:, j])]] = self.share_if_rounded
+        return shares
 
 
 UNIT_FREE = RankRule()
@@ -31,9 +35,7 @@ R_LM = RankRule(share=1e-7, share_if_rounded=1e-7, about_mean=False)
 
 
 def _is_rounded(column: FloatArray) -> bool:
-    if not (fits_float32(column[:_FIRST_LOOK]) and fits_float32(column)):
-        return False
-    return bool(np.any(np.abs(column - np.rint(column)) > 0))
+    return bool(np.any(np.abs(column - np.rint(column)) > 0)) and fits_float32(column)
 
 
 def keep_in_order(triangle: FloatArray, floors: FloatArray) -> tuple[BoolArray, FloatArray]:

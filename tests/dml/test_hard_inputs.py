@@ -254,3 +254,15 @@ def test_small_samples_and_few_clusters_get_advice(base):
         partial(base.head(100), folds=None)
     with pytest.warns(DDMLWarning, match="only 10 clusters.*cr2"):
         partial(base.assign(k=base.i % 10), folds=None, cluster="k", vce="robust")
+
+
+@pytest.mark.parametrize("rank", [5, 200])
+def test_with_more_controls_than_rows_an_exact_fit_counts_only_if_they_span_little(rank):
+    generator = np.random.default_rng(3)
+    x = generator.normal(size=(60, rank)) @ generator.normal(size=(rank, 90))
+    data = pd.DataFrame(x).add_prefix("x").assign(d=x[:, 0] - x[:, 80], y=generator.normal(size=60))
+    if rank == 5:
+        with pytest.raises(DDMLError, match="explain the treatment d fully"):
+            ddml("y ~ d | x*", data, learners="ridgecv")
+    else:
+        assert ddml("y ~ d | x*", data, learners="lassocv", reps=2).nobs == 60
