@@ -175,6 +175,33 @@ def count_all_below(typing_context: Any, limits: Any, values: Any, size: Any, co
 
 
 @intrinsic
+def run_up(typing_context: Any, marks: Any, size: Any, sums: Any) -> Any:
+    """Put in `sums` how many int32 marks of 1 come before each, clear them, and return their number.
+
+    It reads and writes whole vectors.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, long = ir.VectorType(ir.IntType(32), VECTOR), ir.IntType(64)
+        before = cgutils.alloca_once_value(builder, kind(None))
+        with cgutils.for_range_slice(builder, long(0), arguments[1], long(VECTOR)) as (first, _):
+            source, out = (
+                builder.bitcast(builder.gep(arguments[k], [first]), kind.as_pointer()) for k in (0, 2)
+            )
+            running = marks = builder.load(source, align=4)
+            builder.store(kind(None), source, align=4)
+            for step in (1, 2, 4, 8):
+                earlier = kind(list(range(VECTOR - step, 2 * VECTOR - step)))
+                running = builder.add(running, builder.shuffle_vector(kind(None), running, earlier))
+            builder.store(builder.add(builder.load(before), builder.sub(running, marks)), out, align=4)
+            count = builder.shuffle_vector(running, running, kind(VECTOR - 1))
+            builder.store(builder.add(builder.load(before), count), before)
+        return builder.zext(builder.extract_element(builder.load(before), long(0)), long)
+
+    return types.int64(marks, types.intp, sums), generate
+
+
+@intrinsic
 def equal_bits(typing_context: Any, values: Any, wanted: Any) -> Any:
     """Which of the 64 int32 values at a pointer equal `wanted`, from the lowest bit up."""
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded, kernel_in_place
-from ddml_py.streams.twister import State64, next64
+from ddml_py.streams.twister import WORDS64, State64, next64
 from ddml_py.trees.intrinsics import int64, offset, plain_loops
 
 u64 = np.uint64
@@ -16,6 +16,17 @@ _BELOW_ONE = float(np.nextafter(1.0, 0.0))
 def next_share(state: State64) -> float:
     """A uniform draw from [0, 1)."""
     return min(np.float64(next64(state)) * 2.0**-64, _BELOW_ONE)
+
+
+@folded
+def pass_over(state: State64, count: int) -> None:
+    """Use up `count` words without computing them."""
+    position = int64(state[WORDS64]) + count
+    while position > WORDS64:
+        state[WORDS64] = WORDS64
+        next64(state)  # It renews the words.
+        position -= WORDS64
+    state[WORDS64] = position
 
 
 @kernel_in_place

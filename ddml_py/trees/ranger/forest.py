@@ -71,7 +71,7 @@ class Ranger:
             leaves=np.empty(len(job.predict), np.int32),
             totals=np.zeros(len(job.predict)),
             rows=np.zeros(size + splits.AHEAD, np.int32),
-            targets=np.empty(size),
+            waiting=np.empty(size + 2, np.int32),
             bounds=np.empty(4 * size, np.int32),
             pool=np.arange(columns.width, dtype=np.int64),
             chosen=np.empty(limits.columns, np.int32),

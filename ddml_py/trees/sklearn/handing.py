@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function, unpack_tuple
-from numba.core.registry import cpu_target
+from numba.core.cgutils import unpack_tuple
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded
 from ddml_py.trees.intrinsics import choose, int64, intrinsic, loaded, offset, plain_loops, repeated
 from ddml_py.trees.sklearn.workspace import NEAR, Workspace
 from ddml_py.trees.sorting import LOW_HALF
+from ddml_py.trees.x86 import HAS_AVX512, x86
 
 Bounds = tuple[int, int, int]
 """Where a node starts, where its right child starts, and where both end."""
@@ -22,22 +22,17 @@ _LONG, _WORD, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _LONGS, _WORDS = ir.VectorType(_LONG, _STEP), ir.VectorType(_WORD, _STEP)
 
 
-def _x86(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.x86.{name}"), arguments)
-
-
 def _bits_between(builder: Any, start: Any, end: Any) -> Any:
     """A byte with a bit for each of the eight places from `start` that come before `end`."""
     count = builder.sub(end, start)
     count = builder.select(builder.icmp_signed("<", count, _LONG(_STEP)), count, _LONG(_STEP))
-    return builder.trunc(_x86(builder, "bmi.bzhi.64", _LONG, _LONG(-1), count), _BYTE)
+    return builder.trunc(x86(builder, "bmi.bzhi.64", _LONG, _LONG(-1), count), _BYTE)
 
 
 def _near_places(builder: Any, table: Any, entries: Any, start: Any) -> Any:
     """A small node's table fits in two registers, which are far quicker to look up than memory."""
     low, high = (loaded(builder, builder.gep(table, [_LONG(first)]), _BYTE, 64) for first in (0, 64))
-    found = _x86(builder, "avx512.vpermi2var.qi.512", low.type, low, builder.bitcast(entries, low.type), high)
+    found = x86(builder, "avx512.vpermi2var.qi.512", low.type, low, builder.bitcast(entries, low.type), high)
     starts = repeated(builder, start, _STEP)
     return builder.add(
         starts, builder.and_(builder.sub(builder.bitcast(found, _LONGS), starts), _LONGS(0xFF))
@@ -47,7 +42,7 @@ def _near_places(builder: Any, table: Any, entries: Any, start: Any) -> Any:
 def _far_places(builder: Any, table: Any, entries: Any, bits: Any) -> Any:
     table, members = builder.bitcast(table, _BYTE.as_pointer()), builder.trunc(entries, _WORDS)
     mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), _STEP))
-    found = _x86(builder, "avx512.mask.gather3siv8.si", _WORDS, _WORDS(None), table, members, mask, _WORD(4))
+    found = x86(builder, "avx512.mask.gather3siv8.si", _WORDS, _WORDS(None), table, members, mask, _WORD(4))
     return builder.zext(found, _LONGS)
 
 
@@ -70,10 +65,10 @@ def _pass_eight(typing_context: Any, table: Any, source: Any, destination: Any, 
         entries = builder.or_(builder.and_(entries, _LONGS(~LOW_HALF)), places)
         lefts = builder.icmp_signed("<", places, repeated(builder, middle, _STEP))
         for side, first, last in ((lefts, left, middle), (builder.not_(lefts), right, end)):
-            packed = _x86(builder, "avx512.mask.compress.v8i64", _LONGS, entries, entries, side)
+            packed = x86(builder, "avx512.mask.compress.v8i64", _LONGS, entries, entries, side)
             address = builder.bitcast(builder.gep(arguments[2], [first]), _BYTE.as_pointer())
             room = _bits_between(builder, first, last)
-            _x86(builder, "avx512.mask.storeu.q.512", ir.VoidType(), address, packed, room)
+            x86(builder, "avx512.mask.storeu.q.512", ir.VoidType(), address, packed, room)
         return builder.ctpop(builder.zext(builder.bitcast(lefts, _BYTE), _LONG))
 
     return types.int64(table, source, destination, at, bounds), generate
@@ -111,5 +106,4 @@ def one_by_one(space: Workspace, count: int, source: IntArray, destination: IntA
             left += place < middle
 
 
-_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
-hand_lists = by_eights if {"+avx512vbmi", "+avx512vl", "+bmi2"} <= _FEATURES else one_by_one
+hand_lists = by_eights if HAS_AVX512 else one_by_one
