@@ -99,11 +99,14 @@ def draw_columns(
     # The columns from `low` to `high` are yet to be drawn, and so are `known` of the known constant ones.
     shuffled, known, low, high = space.shuffled, node.constants, node.constants, columns.width
     undrawn, spared, chosen = columns.width, columns.width - wanted, 0
-    while low < high and (undrawn > spared or chosen == 0):
-        state ^= state << 13 & LOW_HALF
-        state ^= state >> 17
-        state ^= state << 5 & LOW_HALF
-        pick = int64(np.uint32(state & 0x7FFFFFFF) % np.uint32(undrawn)) - known
+    word = state
+    while undrawn > spared or (chosen == 0) & (low < high):
+        word ^= word << 13 & LOW_HALF
+        word ^= word >> 17
+        word ^= word << 5 & LOW_HALF
+        # scikit-learn stops once only known constants are left. Idle draws keep the loop predictable.
+        state = choose(low < high, word, state)
+        pick = int64(np.uint32(word & 0x7FFFFFFF) % np.uint32(undrawn)) - known
         undrawn -= 1
         is_new = pick >= 0
         # A known column's draw moves nothing: it swaps a spare place with itself.

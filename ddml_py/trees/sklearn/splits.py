@@ -187,8 +187,9 @@ def best_split(
     """The best of the chosen columns, and how many members go left: 0 if there is no valid split."""
     plain_loops()
     size, gini, tie = node.end - node.start, scoring.gini, tie_margin(node, scoring)
-    turns, others = space.turns, 0
-    for k in range(chosen):
+    turns, mixes = space.turns, space.dummies.words > 0
+    others = 0 if mixes else chosen
+    for k in range(chosen - others):
         is_other = space.dummies.bit[space.chosen[k]] < 0
         turns[choose(is_other, others, chosen - 1 - k + others)] = k
         others += is_other
@@ -197,8 +198,9 @@ def best_split(
         used = min(others - first, LANES)
         for k in range(LANES):  # Spare lanes repeat the last list.
             if sorter is None or k < used:
+                turn = first + min(k, used - 1)
                 start = _entries(
-                    space, sorter, columns, node, space.chosen[turns[first + min(k, used - 1)]], k
+                    space, sorter, columns, node, space.chosen[turns[turn] if mixes else turn], k
                 )
             space.starts[k] = start
         scores, counts = _scan(space, node, leaf_rows, gini, tie, best)
@@ -207,7 +209,8 @@ def best_split(
         for k in range(LANES):
             score, count = lane(scores, k), int64(lane(counts, k))
             wins = (score > best + tie) & (count > 0)
-            best_turn, best_count = choose(wins, turns[first + k], best_turn), choose(wins, count, best_count)
+            turn = turns[first + k] if mixes else first + k
+            best_turn, best_count = choose(wins, turn, best_turn), choose(wins, count, best_count)
             best = choose(score > best, score, best)
     sums = offset(space.sums, 2 * ((node.depth & 1) * space.capacity + node.start))
     for k in range(chosen - 1, others - 1, -1):
