@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray
-from ddml_py.jit import folded, inlined, kernel_in_place
+from ddml_py.jit import folded, kernel_in_place
 from ddml_py.streams.twister import State64, seed64
 from ddml_py.trees.columns import TreeColumns
 from ddml_py.trees.draws import weighted_pick
@@ -90,7 +90,7 @@ def _add_node(tree: Tree, forest: GrowingForest, index: int, start: int, end: in
     return end - start
 
 
-@inlined
+@folded
 def _grow(
     tree: Tree,
     forest: GrowingForest,
