@@ -21,7 +21,7 @@ REPLAYED_ROWS = 128
 """Regressions on up to this many rows, where ties matter most, break them as scikit-learn does."""
 
 _BINNED_CELLS = 2**15
-"""Below this, sorted lists stay in the cache and are as fast as bins."""
+"""Below this, sorted lists stay in the cache, and bins pay only for tall fits of a quarter of it or more."""
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -57,16 +57,22 @@ class Boosting(TreeOptions, JobByJob):
     def _replays(self, job: Job) -> bool:
         return len(job.train) <= REPLAYED_ROWS and not self.classify
 
+    def _uses_bins(self, job: Job, rows: int, width: int, depth: int) -> bool:
+        size, bins = len(job.train), bin_count(rows)
+        tall = depth > 1 and size >> max(depth - 1, 2) >= 2.5 * bins
+        if size * width * (4 if tall else 1) < _BINNED_CELLS:
+            return False
+        # Each node reads every bin, which pays while the last nodes to be split have more members than that.
+        # Each split reads every row, as sorted lists do once for each column and level.
+        return size >> (depth - 1) >= bins and 2**depth <= depth * (width + 6) and not self._replays(job)
+
     def _memory(
         self, controls: Controls, job: Job, weights: FloatArray
     ) -> tuple["TreeMemory", Bins | None, tuple[str, ...]]:
         from ddml_py.trees.sklearn.workspace import binned_memory, empty_memory
 
         (rows, width), size, depth = controls.values.shape, len(job.train), self.max_depth
-        # Each node reads every bin, which pays while the last nodes to be split have more members than that.
-        # Each split reads every row, as sorted lists do once for each column and level.
-        large = size * width >= _BINNED_CELLS and not self._replays(job)
-        if large and depth and size >> (depth - 1) >= bin_count(rows) and 2**depth <= depth * (width + 6):
+        if depth and self._uses_bins(job, rows, width, depth):
             columns, _, notes = single_precision_columns(controls, width)
             return binned_memory(columns, depth), empty_bins(controls, columns, depth, weights), notes
         tried = self.columns_tried(width)

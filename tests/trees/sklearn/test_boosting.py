@@ -112,3 +112,24 @@ def test_under_a_fixed_effect_each_stage_fits_the_residuals_within_groups(weight
     job = Job(target, np.arange(900), np.arange(900), 0, weights if weighted else None)
     [found] = Boosting(n_estimators=10).predict(Controls(np.asfortranarray(x), groups), [job])
     np.testing.assert_allclose(found.values, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "depth", "binned"),
+    [
+        (1200, 15, 3, True),
+        (1200, 6, 3, False),
+        (200, 90, 3, False),
+        (1200, 15, 1, False),
+        (1200, 15, 5, False),
+    ],
+)
+def test_a_small_fit_uses_bins_only_if_it_is_tall(rows, width, depth, binned, monkeypatch):
+    rng, cut, empty_bins = np.random.default_rng(0), [], boosting.empty_bins
+    monkeypatch.setattr(boosting, "empty_bins", lambda *given: cut.append(1) or empty_bins(*given))
+    x = rng.normal(size=(rows, width))
+    target, everyone = x[:, 0] + rng.normal(size=rows), np.arange(rows)
+    ours = predicted(Boosting(n_estimators=5, max_depth=depth), x, Job(target, everyone, everyone, 0))
+    theirs = GradientBoostingRegressor(n_estimators=5, max_depth=depth, random_state=0).fit(x, target)
+    assert bool(cut) == binned
+    np.testing.assert_allclose(ours, theirs.predict(x), rtol=1e-9, atol=1e-9)
