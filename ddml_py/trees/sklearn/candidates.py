@@ -54,18 +54,18 @@ def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int)
 
 
 @folded
-def _mark_constants(space: Workspace, columns: TreeColumns, node: Any) -> None:
-    """Set the sign bit of the presorted columns in `shuffled` that have become constant in this node."""
+def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: bool) -> None:
+    """Set the high half of the presorted columns in `shuffled` that have become constant in this node."""
     plain_loops()
     start, last, depth = node.start, node.end - 1, node.depth
     for i in range(node.constants, columns.width):
         column = space.shuffled[i] & LOW_HALF
         sorted_list = sorted_list_of(space, column, depth)
         constant = value_in(sorted_list, last) <= value_in(sorted_list, start) + GAP
-        if space.dummies.words > 0:
+        if dummies:
             bit = space.dummies.bit[column]
             constant = choose(bit < 0, constant, space.mixed[max(bit, 0) >> 6] >> (bit & 63) & 1 == 0)
-        space.shuffled[i] = column | int64(constant) << 63
+        space.shuffled[i] = choose(constant, column | ~LOW_HALF, column)
 
 
 @folded
@@ -91,7 +91,10 @@ def draw_columns(
         space.mixed[word] = mixed
     # Where it is cheap, all columns are tested first, so that no draw has a branch that cannot be predicted.
     if sorter is None and bins is None:
-        _mark_constants(space, columns, node)
+        if space.dummies.words > 0:  # Two calls, so that each gets a loop of its own.
+            _mark_constants(space, columns, node, np.bool_(True))
+        else:
+            _mark_constants(space, columns, node, np.bool_(False))
     first = int64(0)
     if bins is not None:
         while bins.labels[first] != 2 * node.index:

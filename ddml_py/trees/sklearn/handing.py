@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import unpack_tuple
+from numba.core.cgutils import alloca_once, unpack_tuple
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded
@@ -46,6 +46,15 @@ def _far_places(builder: Any, table: Any, entries: Any, bits: Any) -> Any:
     return builder.zext(found, _LONGS)
 
 
+def _eight_places(builder: Any, table: Any, entries: Any) -> Any:
+    """`_far_places` for a whole step of the entries at a pointer. Plain loads are quicker than a gather."""
+    found, halves = _WORDS(None), builder.bitcast(entries, _WORD.as_pointer())
+    for step in range(_STEP):
+        member = builder.zext(builder.load(builder.gep(halves, [_LONG(2 * step)])), _LONG)
+        found = builder.insert_element(found, builder.load(builder.gep(table, [member])), _WORD(step))
+    return builder.zext(found, _LONGS)
+
+
 @intrinsic
 def _pass_eight(typing_context: Any, table: Any, source: Any, destination: Any, at: Any, bounds: Any) -> Any:
     """Pass on up to eight entries, with their new places from `table`. If eight, count those that go left.
@@ -61,7 +70,20 @@ def _pass_eight(typing_context: Any, table: Any, source: Any, destination: Any, 
         if table.dtype == types.uint8:
             places = _near_places(builder, arguments[0], entries, start)
         else:
-            places = _far_places(builder, arguments[0], entries, _bits_between(builder, read, end))
+            found = alloca_once(builder, _LONGS)
+            with builder.if_else(builder.icmp_signed("<=", builder.add(read, _LONG(_STEP)), end)) as (
+                whole,
+                part,
+            ):
+                with whole:
+                    builder.store(
+                        _eight_places(builder, arguments[0], builder.gep(arguments[1], [read])), found
+                    )
+                with part:
+                    builder.store(
+                        _far_places(builder, arguments[0], entries, _bits_between(builder, read, end)), found
+                    )
+            places = builder.load(found)
         entries = builder.or_(builder.and_(entries, _LONGS(~LOW_HALF)), places)
         lefts = builder.icmp_signed("<", places, repeated(builder, middle, _STEP))
         for side, first, last in ((lefts, left, middle), (builder.not_(lefts), right, end)):
