@@ -54,7 +54,7 @@ def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int)
 
 
 @folded
-def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: bool) -> None:
+def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: np.bool_) -> None:
     """Set the high half of the presorted columns in `shuffled` that have become constant in this node."""
     plain_loops()
     start, last, depth = node.start, node.end - 1, node.depth
