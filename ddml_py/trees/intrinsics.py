@@ -176,25 +176,26 @@ def count_all_below(typing_context: Any, limits: Any, values: Any, size: Any, co
 
 @intrinsic
 def run_up(typing_context: Any, marks: Any, size: Any, sums: Any) -> Any:
-    """Put in `sums` how many int32 marks of 1 come before each, clear them, and return their number.
+    """Put in `sums` how many uint16 marks of 1 come before each, clear them, and return their number.
 
     It reads and writes whole vectors.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, long = ir.VectorType(ir.IntType(32), VECTOR), ir.IntType(64)
+        wide, long = 2 * VECTOR, ir.IntType(64)
+        kind, order = ir.VectorType(ir.IntType(16), wide), ir.VectorType(ir.IntType(32), wide)
         before = cgutils.alloca_once_value(builder, kind(None))
-        with cgutils.for_range_slice(builder, long(0), arguments[1], long(VECTOR)) as (first, _):
+        with cgutils.for_range_slice(builder, long(0), arguments[1], long(wide)) as (first, _):
             source, out = (
                 builder.bitcast(builder.gep(arguments[k], [first]), kind.as_pointer()) for k in (0, 2)
             )
-            running = marks = builder.load(source, align=4)
-            builder.store(kind(None), source, align=4)
-            for step in (1, 2, 4, 8):
-                earlier = kind(list(range(VECTOR - step, 2 * VECTOR - step)))
+            running = marks = builder.load(source, align=2)
+            builder.store(kind(None), source, align=2)
+            for step in (1, 2, 4, 8, 16):
+                earlier = order(list(range(wide - step, 2 * wide - step)))
                 running = builder.add(running, builder.shuffle_vector(kind(None), running, earlier))
-            builder.store(builder.add(builder.load(before), builder.sub(running, marks)), out, align=4)
-            count = builder.shuffle_vector(running, running, kind(VECTOR - 1))
+            builder.store(builder.add(builder.load(before), builder.sub(running, marks)), out, align=2)
+            count = builder.shuffle_vector(running, running, order(wide - 1))
             builder.store(builder.add(builder.load(before), count), before)
         return builder.zext(builder.extract_element(builder.load(before), long(0)), long)
 

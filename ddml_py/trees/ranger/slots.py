@@ -19,14 +19,14 @@ from ddml_py.trees.intrinsics import (
 WORDS_PER_ROW = 4
 TABLE_LEVELS = 2**12
 """A table of more levels would not stay in the cache."""
-_DENSE = 12
+_DENSE = 16
 _FEW_ROWS = 64
 
 Int32Array = NDArray[np.int32]
 
 
 @in_place
-def _slots_by_table(ranks: Int32Array, size: int, levels: int, table: Int32Array, slots: Int32Array) -> int:
+def _slots_by_table(ranks: Int32Array, size: int, levels: int, table: NDArray[np.uint16], slots: Int32Array) -> int:
     """Count the distinct ranks below each one, in a table with a place for every level."""
     plain_loops()
     marks = offset(table, TABLE_LEVELS)
@@ -66,7 +66,7 @@ def _slots_by_bits(ranks: Int32Array, size: int, levels: int, words: IntArray, s
 
 @folded
 def fill_slots(
-    ranks: Int32Array, size: int, levels: int, words: IntArray, table: Int32Array, slots: Int32Array
+    ranks: Int32Array, size: int, levels: int, words: IntArray, table: NDArray[np.uint16], slots: Int32Array
 ) -> int:
     """Give each rank a slot, and return a bound on the slots, which is at most `size`."""
     if size <= _FEW_ROWS:

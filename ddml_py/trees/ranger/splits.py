@@ -7,6 +7,7 @@ shared by equal values. The targets are added up by slot, and four columns' slot
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ddml_py.arrays import FloatArray, IntArray, aligned_zeros
 from ddml_py.jit import folded
@@ -39,7 +40,7 @@ class Search(NamedTuple):
     """The same for their slots, twice: the best column's stay while the next four are tried."""
     words: IntArray
     """Pairs: 64 bits that say which ranks occur, and how many occur before them."""
-    table: Int32Array
+    table: NDArray[np.uint16]
     """The slot of each level, then marks for the levels that occur. The marks are zero between uses."""
     tallies: FloatArray
     """Pairs by slot and lane: the sum of the targets, and their count. All zero between uses."""
@@ -72,7 +73,7 @@ def empty_search(size: int) -> Search:
         ranks,
         slots,
         words,
-        np.zeros(2 * TABLE_LEVELS, np.int32),
+        aligned_zeros(TABLE_LEVELS // 2).view(np.uint16),
         aligned_zeros(2 * LANES * capacity),
         capacity,
     )

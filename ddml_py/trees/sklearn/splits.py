@@ -142,7 +142,7 @@ def _scan(
         if gini
         else ROUNDING * weight * node.squares + total * total
     )
-    left_total = left_weight = count = spread(0)
+    left_total = left_weight = count = place = spread(0)
     best, values = spread(least), _values(a, b, c, d, int64(0))
     bar = best * scale - shift
     for i in range(size - leaf_rows):
@@ -150,7 +150,7 @@ def _scan(
             sums, (a[i] & LOW_HALF, b[i] & LOW_HALF, c[i] & LOW_HALF, d[i] & LOW_HALF)
         )
         left_total, left_weight = left_total + products, left_weight + weights
-        below, values = values, _values(a, b, c, d, i + 1)
+        below, values, place = values, _values(a, b, c, d, i + 1), place + 1
         if i + 1 < leaf_rows:
             continue
         valid = (values > below + GAP) & (weight > left_weight)
@@ -161,7 +161,7 @@ def _scan(
         score = where(
             valid, score_of(left_total, left_weight, total - left_total, weight - left_weight, gini), -np.inf
         )
-        count, best = where(score > best + tie, i + 1, count), where(score > best, score, best)
+        count, best = where(score > best + tie, place, count), where(score > best, score, best)
         if size > _FEW_ROWS:
             bar = highest(best) * scale - shift
     return best, count
