@@ -26,7 +26,9 @@ Int32Array = NDArray[np.int32]
 
 
 @in_place
-def _slots_by_table(ranks: Int32Array, size: int, levels: int, table: NDArray[np.uint16], slots: Int32Array) -> int:
+def _slots_by_table(
+    ranks: Int32Array, size: int, levels: int, table: NDArray[np.uint16], slots: Int32Array
+) -> int:
     """Count the distinct ranks below each one, in a table with a place for every level."""
     plain_loops()
     marks = offset(table, TABLE_LEVELS)

@@ -54,10 +54,13 @@ def _is_constant(space: Workspace, columns: TreeColumns, node: Any, column: int)
 
 
 @folded
-def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: np.bool_) -> None:
-    """Set the high half of the presorted columns in `shuffled` that have become constant in this node."""
+def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: np.bool_) -> bool:
+    """Set the high half of the presorted columns in `shuffled` that have become constant in this node.
+
+    Returns whether the node has any constant column.
+    """
     plain_loops()
-    start, last, depth = node.start, node.end - 1, node.depth
+    start, last, depth, found = node.start, node.end - 1, node.depth, node.constants > 0
     for i in range(node.constants, columns.width):
         column = space.shuffled[i] & LOW_HALF
         sorted_list = sorted_list_of(space, column, depth)
@@ -66,6 +69,34 @@ def _mark_constants(space: Workspace, columns: TreeColumns, node: Any, dummies: 
             bit = space.dummies.bit[column]
             constant = choose(bit < 0, constant, space.mixed[max(bit, 0) >> 6] >> (bit & 63) & 1 == 0)
         space.shuffled[i] = choose(constant, column | ~LOW_HALF, column)
+        found |= constant
+    return found
+
+
+@folded
+def _next_word(word: int) -> int:
+    word ^= word << 13 & LOW_HALF
+    word ^= word >> 17
+    return word ^ word << 5 & LOW_HALF
+
+
+@folded
+def _below(word: int, bound: int) -> int:
+    return int64(np.uint32(word & 0x7FFFFFFF) % np.uint32(bound))
+
+
+@folded
+def _draw_varying(space: Workspace, width: int, wanted: int, state: int) -> int:
+    """Without constant columns, the draws are a plain shuffle, which need not wait for the tests of them."""
+    plain_loops()
+    for k in range(wanted):
+        state, place = _next_word(state), width - 1 - k
+        pick = _below(state, width - k)
+        column = space.shuffled[pick]
+        space.shuffled[pick] = space.shuffled[place]
+        space.shuffled[place] = space.chosen[k] = column
+        space.found_at[column] = place
+    return state
 
 
 @folded
@@ -93,8 +124,8 @@ def draw_columns(
     if sorter is None and bins is None:
         if space.dummies.words > 0:  # Two calls, so that each gets a loop of its own.
             _mark_constants(space, columns, node, np.bool_(True))
-        else:
-            _mark_constants(space, columns, node, np.bool_(False))
+        elif not _mark_constants(space, columns, node, np.bool_(False)):
+            return wanted, _draw_varying(space, columns.width, wanted, state)
     first = int64(0)
     if bins is not None:
         while bins.labels[first] != 2 * node.index:
@@ -104,12 +135,10 @@ def draw_columns(
     undrawn, spared, chosen = columns.width, columns.width - wanted, 0
     word = state
     while undrawn > spared or (chosen == 0) & (low < high):
-        word ^= word << 13 & LOW_HALF
-        word ^= word >> 17
-        word ^= word << 5 & LOW_HALF
+        word = _next_word(word)
         # scikit-learn stops once only known constants are left. Idle draws keep the loop predictable.
         state = choose(low < high, word, state)
-        pick = int64(np.uint32(word & 0x7FFFFFFF) % np.uint32(undrawn)) - known
+        pick = _below(word, undrawn) - known
         undrawn -= 1
         is_new = pick >= 0
         # A known column's draw moves nothing: it swaps a spare place with itself.
