@@ -57,6 +57,7 @@ def seconds_to_stop() -> float:
     """From Ctrl-C in a fit of many minutes to the end of the call."""
     data = simulated(300_000, COLUMNS).frame
     ddml(FORMULA, data.head(600), learners=forest(2))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore it.
     threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()
     started = time.perf_counter()
     try:
