@@ -5,8 +5,6 @@ from functools import partial
 import numpy as np
 
 from ddml_py.arrays import FloatArray
-from ddml_py.crossfit.records import Observed
-from ddml_py.dml.identification import check_not_explained, raw_columns
 from ddml_py.errors import DataError
 from ddml_py.partitioned.chunks import Chunk, products
 from ddml_py.partitioned.linear import from_products
@@ -19,17 +17,10 @@ _EXPLAINED = 1e-10
 
 def refuse_explained(setup: Setup) -> None:
     """An exact fit holds in any rows, so the data is read only if the sample shows one."""
-    names, design = setup.outline.names, setup.design
-    observed = Observed(raw_columns(design), design.sample.weights)
-    for role, variables in (("treatment", names.treatments), ("instrument", names.instruments)):
-        try:
-            if variables:
-                check_not_explained(variables, role, design.blocks["controls"].values, observed)
-        except DataError:
-            origins = {name: float(np.median(observed.columns[name])) for name in variables}
-            sums = setup.summed(partial(_sums, origins), added, setup.foldings[0], "Checking")["all"]
-            if any(_is_explained(sums[: len(sums) - at, : len(sums) - at]) for at in range(len(variables))):
-                raise
+    for message, origins in setup.suspects.items():
+        sums = setup.summed(partial(_sums, origins), added, setup.foldings[0], "Checking")["all"]
+        if any(_is_explained(sums[: len(sums) - at, : len(sums) - at]) for at in range(len(origins))):
+            raise DataError(message)
 
 
 def _sums(origins: dict[str, float], chunk: Chunk) -> dict[str, FloatArray]:

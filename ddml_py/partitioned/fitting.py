@@ -195,7 +195,7 @@ class _Split:
             min(counts.values()) - 1 if variance.kind in ("jackknife", "cr2") else None,
             counts,
             method="DDML",
-            labels=self.setup.design.labels,
+            labels=self.setup.labels,
             inverse_dof=errors.inverse_dof,
         ), tuple(strengths)
 

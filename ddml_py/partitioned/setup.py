@@ -1,6 +1,6 @@
 """From a plan and large data to all that the passes over it need, checked on a sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,7 +11,7 @@ import pandas as pd
 from ddml_py.crossfit.nuisance import is_binary
 from ddml_py.crossfit.records import Observed
 from ddml_py.dml.first_stage import Source, design_of
-from ddml_py.dml.identification import check_variables, raw_columns
+from ddml_py.dml.identification import check_not_explained, check_variables, raw_columns
 from ddml_py.dml.outline import bare_outline, with_equations
 from ddml_py.dml.plan import Plan
 from ddml_py.dml.result import Outline
@@ -54,8 +54,9 @@ class Setup:
     reader: Reader
     learners: Learners
     foldings: tuple[Folding, ...]
-    design: Design
-    """Of a few rows of the sample."""
+    labels: dict[str, str]
+    suspects: dict[str, dict[str, float]]
+    """Variables that the controls explain in the sample, with their medians, by the message for them."""
 
     def summed(
         self, work: Callable[[Chunk], Any], merge: Callable[[Any, Any], Any], folding: Folding, label: str
@@ -104,7 +105,17 @@ def prepared(plan: Plan, parts: Parts, outcome: str, seed: int) -> Setup:
     if foldings[0].whole or foldings[0].given:
         _check_levels(plan, design, shown.iloc[: len(shown) - len(survey.examples)], foldings[0])
     sample = survey.sample if len(survey.sample) else survey.examples
-    return Setup(parts, sample, outline, reader, learners, foldings, design)
+    suspects = dict(_suspects(outline, design, observed))
+    return Setup(parts, sample, outline, reader, learners, foldings, design.labels, suspects)
+
+
+def _suspects(outline: Outline, design: Design, observed: Observed) -> Iterator[tuple[str, dict[str, float]]]:
+    for role, names in (("treatment", outline.names.treatments), ("instrument", outline.names.instruments)):
+        try:
+            if names:
+                check_not_explained(names, role, design.blocks["controls"].values, observed)
+        except DataError as error:
+            yield str(error), {name: float(np.median(observed.columns[name])) for name in names}
 
 
 def _reader(outline: Outline, design: Design, sparse: tuple[str, ...]) -> Reader:
