@@ -107,9 +107,11 @@ def fit(data: str, formula: str, further: tuple[str, ...], estimator: str, **opt
     ddml fit data.csv "y ~ d | x*" --estimator pdslasso --cluster state --json
     ddml fit panel.csv "y ~ d | x | unit + year" --estimator did --table did.tex
     """
+    from ddml_py.data.read import PARQUET
+
     given = {name: value for name, value in options.items() if value is not None}
     reading = {name: given[name] for name in _READING if name in given}
-    columnar = not reading and (Path(data).suffix.lower() in (".parquet", ".pq") or Path(data).is_dir())
+    columnar = not reading and (Path(data).suffix.lower() in PARQUET or Path(data).is_dir())
     frame: Any = data if columnar else ddml_py.read(data, **reading)  # `ddml` may read a large one in parts.
     keywords = {name: given[name] for name in _KEYWORDS if name in given}
     if options["learners"]:

@@ -125,7 +125,6 @@ def _fits_anything(values: FloatArray) -> bool:
     rows, width = values.shape
     if width < rows or not np.isfinite(values).all():
         return False
-
     return np.count_nonzero(least_squares(values[:, : rows - 1], values[:, -1]).kept) == rows - 1
 
 

@@ -225,12 +225,11 @@ def _solve(controls: Controls, jobs: Sequence[Job]) -> list[_Solved]:
         build = partial(_RecentSplits, controls.values, first.weights, folds)
         solver, targets = controls.derived(("least squares", id(first.weights), folds), build).sums(jobs)
         fits = [solver.solve(each, first.held_out) for each in targets]
-        evaluate = partial(solver.blocks.evaluate_each, fold=first.held_out)
+        values = solver.blocks.evaluate_each([row for [row], _ in fits], first.predict, first.held_out)
     else:
         solver = SteppedSolver(_training_blocks(controls, first))
         fits = [solver.solve(Targets(solver.blocks, job.target[None])) for job in jobs]
-        evaluate = partial(solver.terms.evaluate_each)
-    values = evaluate([row for [row], _ in fits], first.predict)
+        values = solver.terms.evaluate_each([row for [row], _ in fits], first.predict)
     return [_Solved(solver, row, factor, own) for ([row], factor), own in zip(fits, values, strict=True)]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ddml_py.data.read import PARQUET
 from ddml_py.dml.plan import Plan
 from ddml_py.errors import import_extra
 from ddml_py.formula.roles import Roles
@@ -42,7 +43,7 @@ def _lazy_frame(data: Any) -> Any:
         return None
     path = Path(data).expanduser()
     files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * path.is_file()
-    if not files or files[0].suffix.lower() not in (".parquet", ".pq"):
+    if not files or files[0].suffix.lower() not in PARQUET:
         return None
     parquet = import_extra("pyarrow.parquet", "parquet")
     try:
