@@ -10,6 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ddml_py.vectors import loaded, repeated, store
+
 VECTOR_WIDTH = 8
 """The numbers in a cache line."""
 
@@ -38,19 +40,14 @@ def _subtract_rows(typing_context: Any, vector: Any, rows: Any, steps: Any) -> A
 
 
 def _subtract_at(builder: Any, width: int, place: Any, out: Any, terms: list[tuple[Any, Any]]) -> None:
-    kind, index = ir.VectorType(ir.DoubleType(), width), ir.IntType(32)
+    def values_at(start: Any) -> Any:
+        return loaded(builder, builder.gep(start, [place]), ir.DoubleType(), width)
 
-    def address(start: Any) -> Any:
-        return builder.bitcast(builder.gep(start, [place]), kind.as_pointer())
-
-    values = builder.load(address(out), align=8)
+    values = values_at(out)
     for start, step in terms:
-        first = builder.insert_element(kind(None), step, index(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(index, width)(None))
         # Not fused: that moves last bits, which SLSQP magnifies into Stata's printed digits.
-        product = builder.fmul(spread, builder.load(address(start), align=8))
-        values = builder.fsub(values, product)
-    builder.store(values, address(out), align=8)
+        values = builder.fsub(values, builder.fmul(repeated(builder, step, width), values_at(start)))
+    store(builder, values, builder.gep(out, [place]))
 
 
 subtract_rows: Any = intrinsic(_subtract_rows)

@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
+from ddml_py.vectors import loaded, repeated, store
+
 VECTOR = 16
 
 int64: Any = np.int64
@@ -124,19 +126,6 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
     return kind(types.boolean, kind, kind), generate
 
 
-def repeated(builder: Any, value: Any, count: int) -> Any:
-    """A vector with one value in every place."""
-    word, blank = ir.IntType(32), ir.VectorType(value.type, count)(None)
-    return builder.shuffle_vector(
-        builder.insert_element(blank, value, word(0)), blank, ir.VectorType(word, count)(None)
-    )
-
-
-def loaded(builder: Any, pointer: Any, kind: Any, count: int) -> Any:
-    """A vector of the values at a pointer."""
-    return builder.load(builder.bitcast(pointer, ir.VectorType(kind, count).as_pointer()), align=1)
-
-
 def compared(builder: Any, how: str, values: Any, limit: Any, count: int) -> Any:
     """An int64 with a bit for each of `count` int32 values at a pointer, set where the comparison holds."""
     truths = builder.icmp_signed(
@@ -168,7 +157,7 @@ def count_all_below(typing_context: Any, limits: Any, values: Any, size: Any, co
             value = repeated(builder, builder.load(builder.gep(arguments[1], [loop.index])), 2 * VECTOR)
             below = builder.lshr(builder.sub(value, limits), limits.type(31))
             builder.store(builder.add(builder.load(counts), below), counts)
-        builder.store(builder.load(counts), builder.bitcast(arguments[3], limits.type.as_pointer()), align=4)
+        store(builder, builder.load(counts), arguments[3])
         return context.get_dummy_value()
 
     return types.none(limits, values, types.intp, counts), generate

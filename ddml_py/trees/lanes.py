@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from ddml_py.trees.intrinsics import intrinsic
+from ddml_py.vectors import store
 
 LANES = 4
 
@@ -123,7 +124,7 @@ def put(typing_context: Any, pointer: Any, values: Any) -> Any:
     """`pointer[:LANES] = values`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[1], builder.bitcast(arguments[0], arguments[1].type.as_pointer()), align=8)
+        store(builder, arguments[1], arguments[0])
         return context.get_dummy_value()
 
     return types.none(pointer, values), generate

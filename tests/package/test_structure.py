@@ -10,7 +10,8 @@ import ddml_py
 
 PACKAGE = Path(ddml_py.__file__).parent
 ROWS = [
-    "errors arrays jit kernel_cache linking ahead call_stack files foreign_names options parallel dialects",
+    "errors arrays jit vectors kernel_cache linking ahead call_stack files foreign_names options parallel "
+    "dialects",
     *("streams", "linear", "data", "formula", "learners", "lasso", "trees", "adaptive", "crossfit"),
     "inference",
     *("models", "commands", "dml", "partitioned", "staggered", "heterogeneity", "storage", "report", "api"),

@@ -19,7 +19,6 @@ from ddml_py.trees.intrinsics import (
     count_bits,
     int64,
     intrinsic,
-    loaded,
     offset,
     plain_loops,
 )
@@ -27,6 +26,7 @@ from ddml_py.trees.ranger.slots import Int32Array
 from ddml_py.trees.ranger.splits import Search, SlotSplit
 from ddml_py.trees.sorting import LOW_HALF
 from ddml_py.trees.x86 import HAS_AVX512, x86
+from ddml_py.vectors import loaded, store
 
 _WORD = ir.IntType(32)
 _WORDS, _TRUTHS = ir.VectorType(_WORD, VECTOR), ir.VectorType(ir.IntType(1), VECTOR)
@@ -47,7 +47,7 @@ def _pack(typing_context: Any, rows: Any, bits: Any, packed: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rows, mask = loaded(builder, arguments[0], _WORD, VECTOR), builder.bitcast(arguments[1], _TRUTHS)
         packed = x86(builder, "avx512.mask.compress.v16i32", _WORDS, rows, rows, mask)
-        builder.store(packed, builder.bitcast(arguments[2], _WORDS.as_pointer()), align=4)
+        store(builder, packed, arguments[2])
         return context.get_dummy_value()
 
     return types.none(rows, types.uint16, packed), generate

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded
 from ddml_py.trees.columns import TreeColumns
-from ddml_py.trees.intrinsics import VECTOR, compared, intrinsic, loaded, plain_loops, repeated
+from ddml_py.trees.intrinsics import VECTOR, compared, intrinsic, plain_loops
 from ddml_py.trees.tree import value_at
+from ddml_py.vectors import loaded, repeated, store
 
 
 class Followers(NamedTuple):
@@ -54,7 +55,7 @@ def follow_split(
         threshold, parent, child = (repeated(builder, value, VECTOR) for value in arguments[2:])
         child = builder.add(child, builder.zext(builder.fcmp_ordered(">", values, threshold), now.type))
         moved = builder.select(builder.icmp_signed("==", now, parent), child, now)
-        builder.store(moved, builder.bitcast(arguments[0], now.type.as_pointer()), align=4)
+        store(builder, moved, arguments[0])
         return context.get_dummy_value()
 
     return types.none(nodes, values, types.float64, types.int32, types.int32), generate

@@ -9,10 +9,11 @@ from numba.core.cgutils import alloca_once, unpack_tuple
 
 from ddml_py.arrays import IntArray
 from ddml_py.jit import folded
-from ddml_py.trees.intrinsics import choose, int64, intrinsic, loaded, offset, plain_loops, repeated
+from ddml_py.trees.intrinsics import choose, int64, intrinsic, offset, plain_loops
 from ddml_py.trees.sklearn.workspace import NEAR, Workspace
 from ddml_py.trees.sorting import LOW_HALF
 from ddml_py.trees.x86 import HAS_AVX512, x86
+from ddml_py.vectors import loaded, repeated
 
 Bounds = tuple[int, int, int]
 """Where a node starts, where its right child starts, and where both end."""
